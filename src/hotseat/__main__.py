@@ -1,0 +1,3 @@
+from hotseat.cli.main import main
+
+main()

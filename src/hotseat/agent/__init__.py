@@ -1,0 +1,1 @@
+"""Puts a seat's code in place and tells the instance whom it serves."""

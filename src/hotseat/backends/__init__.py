@@ -1,0 +1,1 @@
+"""Where resources are stored and instances run."""

@@ -1,0 +1,1 @@
+"""Keeps pools warm, and gives each seat its instances."""

@@ -1,0 +1,1 @@
+"""Frozen value types, and reading manifests into them."""

@@ -1,0 +1,26 @@
+"""Failures that a person can act on. They are shown as their message, without a traceback."""
+
+
+class HotseatError(Exception):
+    """Something could not be done. The message names the cause and, where there is one, the cure."""
+
+
+class InvalidInput(HotseatError):
+    """A file, option or request is wrong. The message has one line for each mistake."""
+
+
+class NotFound(HotseatError):
+    """The named thing does not exist."""
+
+
+class StartFailed(HotseatError):
+    """An instance could not be made to serve.
+
+    `summary` is safe to show to a function's callers. `detail` is for its operator alone: it may
+    hold a traceback, paths and whatever the user's code printed.
+    """
+
+    def __init__(self, summary: str, detail: str = "") -> None:
+        super().__init__(f"{summary}\n{detail}".rstrip())
+        self.summary = summary
+        self.detail = detail

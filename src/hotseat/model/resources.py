@@ -1,0 +1,300 @@
+"""What users declare. The descriptions here become the reference tables and the OpenAPI document."""
+
+import enum
+from datetime import datetime
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+from msgspec import Meta
+
+from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key
+from hotseat.model.values import Duration, IdleTimeout, Lifetime, Quantity
+
+API_VERSION = "hotseat.dev/v1"
+# Annotations that Hotseat writes. Applying a manifest without them does not remove them.
+RESTARTED_AT = "hotseat.dev/restarted-at"
+SOURCE_FILE = "hotseat.dev/source-file"
+
+DEFAULT_EXCLUDE = (".git", ".venv", ".env", "__pycache__")
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
+PositiveCount = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Value(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """A frozen value whose JSON form has camel-case names."""
+
+
+class Runtime(enum.StrEnum):
+    PYTHON = "python"
+    HTTP = "http"
+    EXEC = "exec"
+    SANDBOX = "sandbox"
+    SKIPPER = "skipper"
+    FISSION = "fission"
+
+
+class Isolation(enum.StrEnum):
+    NONE = "none"
+    BUBBLEWRAP = "bubblewrap"
+
+
+class Network(enum.StrEnum):
+    OUTBOUND = "outbound"
+    NONE = "none"
+
+
+class Auth(enum.StrEnum):
+    NONE = "none"
+    TOKEN = "token"
+
+
+class State(enum.StrEnum):
+    NONE = "none"
+    WORKSPACE = "workspace"
+    MEMORY = "memory"
+
+
+class Metadata(Value, frozen=True, kw_only=True):
+    name: Name
+    namespace: Name = DEFAULT_NAMESPACE
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    # The store sets the rest.
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+
+
+class Condition(Value, frozen=True, kw_only=True):
+    type: str
+    status: str
+    reason: str
+    message: str
+    last_transition_time: datetime
+
+
+class Warm(Value, frozen=True, kw_only=True):
+    min: Annotated[Count, _doc("Instances kept warm. With 0, every first request is cold.")] = 2
+    max: Annotated[Count | None, _doc("Most instances kept warm. Default: `min`.")] = None
+
+
+class Resources(Value, frozen=True, kw_only=True):
+    cpu: Annotated[Quantity | None, _doc("Not enforced on one machine.")] = None
+    memory: Annotated[Quantity | None, _doc("Not enforced on one machine.")] = None
+
+
+class PoolSpec(Value, frozen=True, kw_only=True):
+    runtime: Annotated[Runtime, _doc("What a warm instance is.")] = Runtime.PYTHON
+    python: Annotated[
+        str | None, _doc("`python`: the interpreter, or its virtual environment. Default: Hotseat's.")
+    ] = None
+    preload: Annotated[tuple[str, ...], _doc("`python`: modules imported while warm.")] = ()
+    command: Annotated[
+        tuple[str, ...], _doc("`http`: the server, started while warm. `$(PORT)` is its port.")
+    ] = ()
+    working_dir: Annotated[
+        str | None, _doc("`http`: where `command` starts. Default: the manifest's folder.")
+    ] = None
+    readiness_path: Annotated[
+        str | None,
+        _doc("`http`, `exec`: ready once a GET answers below 400. Default: once the port accepts."),
+    ] = None
+    env: Annotated[dict[str, str], _doc("Variables for every instance.")] = {}
+    warm: Warm = Warm()
+    max_instances: Annotated[PositiveCount, _doc("Warm and claimed together.")] = 200
+    start_timeout: Annotated[
+        Duration, _doc("For an instance to turn warm, and again for a function to start in it.")
+    ] = Duration("60s")
+    resources: Resources = Resources()
+    isolation: Annotated[Isolation, _doc("What keeps instances apart.")] = Isolation.NONE
+    network: Annotated[Network, _doc("Not enforced without isolation.")] = Network.OUTBOUND
+    memory_snapshots: bool = False
+    image: Annotated[str | None, _doc("For Kubernetes; ignored on one machine.")] = None
+    pod_template: Annotated[dict[str, Any], _doc("For Kubernetes; ignored on one machine.")] = {}
+
+
+class Code(Value, frozen=True, kw_only=True):
+    path: Annotated[str | None, _doc("A file or a folder.")] = None
+    inline: Annotated[str | None, _doc("Text, saved as `main.py`.")] = None
+    url: Annotated[str | None, _doc("A zip or tar archive, or one file, over HTTP(S).")] = None
+    sha256: Annotated[
+        str | None, _doc("Required with `url`. With `path`, applying the manifest sets it.")
+    ] = None
+    oci: str | None = None
+    exclude: Annotated[
+        tuple[str, ...], _doc("`path`: names or globs left out. The state folder always is.")
+    ] = DEFAULT_EXCLUDE
+    python_path: Annotated[
+        tuple[str, ...], _doc("`python`: folders in the code to import from, besides its root.")
+    ] = ()
+
+
+class EnvSource(Value, frozen=True, kw_only=True):
+    file: Annotated[str | None, _doc("A file of `NAME=value` lines.")] = None
+    inherit: Annotated[tuple[str, ...], _doc("Variables of `hotseat up` to pass on.")] = ()
+    secret: Annotated[str | None, _doc("For Kubernetes; an error on one machine.")] = None
+
+
+class Route(Value, frozen=True, kw_only=True):
+    host: Annotated[str | None, _doc("One label may be `{tenant}`. Default: any host.")] = None
+    prefix: Annotated[str, _doc("Matches whole segments. One may be `{tenant}`.")] = "/"
+    strip_prefix: Annotated[bool, _doc("Remove `prefix` from the path.")] = False
+    methods: Annotated[tuple[str, ...], _doc("`GET` includes `HEAD`. Default: all.")] = ()
+    tenant: Annotated[str | None, _doc("The tenant of every request on this route.")] = None
+
+
+class Tenants(Value, frozen=True, kw_only=True):
+    required: Annotated[bool | None, _doc("Refuse a request that names no tenant.")] = None
+    pattern: Annotated[str | None, _doc("A regular expression the whole tenant must match.")] = None
+    max: Annotated[PositiveCount | None, _doc("Most tenants with an instance at once.")] = None
+
+
+class Scale(Value, frozen=True, kw_only=True):
+    min: Annotated[Count, _doc("Instances of a seat while it is in use; at least one runs.")] = 0
+    max: Annotated[PositiveCount, _doc("Most instances of a seat.")] = 10
+    target_in_flight: PositiveCount | None = None
+    target_cpu: Quantity | None = None
+    target_memory: Quantity | None = None
+
+
+class Snapshots(Value, frozen=True, kw_only=True):
+    every: Lifetime = Lifetime("5m")
+    keep: PositiveCount = 3
+    expire_after: Lifetime = Lifetime("never")
+    max_size: Quantity = Quantity("10Gi")
+
+
+class Queue(Value, frozen=True, kw_only=True):
+    size: Annotated[PositiveCount, _doc("Requests that may wait, per seat and router.")] = 1000
+    timeout: Annotated[Duration, _doc("Longest wait for an instance.")] = Duration("30s")
+
+
+class FunctionSpec(Value, frozen=True, kw_only=True):
+    pool: Annotated[Name, _doc("A pool in the same namespace.")]
+    code: Annotated[Code | None, _doc("One of `path`, `inline` and `url`.")] = None
+    handler: Annotated[
+        str | None, _doc("`python`: an ASGI or WSGI application. Default: `main:app`.")
+    ] = None
+    command: Annotated[
+        tuple[str, ...], _doc("`exec`: the server, started at claim. `$(PORT)` is its port.")
+    ] = ()
+    env: Annotated[dict[str, str], _doc("`python`, `exec`: variables set at claim.")] = {}
+    env_from: Annotated[
+        tuple[EnvSource, ...], _doc("`python`, `exec`: read at each claim, never stored or shown.")
+    ] = ()
+    routes: Annotated[tuple[Route, ...], _doc("Hosts and paths that lead here.")] = ()
+    direct: Annotated[
+        bool | None, _doc("Reachable by header and `/fn/`. Default: only without routes.")
+    ] = None
+    tenants: Tenants = Tenants()
+    auth: Auth = Auth.NONE
+    concurrency: Count = 0
+    scale: Scale = Scale()
+    oneshot: bool = False
+    idle_timeout: Annotated[
+        IdleTimeout, _doc("A seat with no open request for this long is reaped.")
+    ] = IdleTimeout("90s")
+    state: State = State.NONE
+    snapshots: Snapshots = Snapshots()
+    timeout: Annotated[
+        Duration, _doc("Until the response begins. Streams and WebSockets are not cut by it.")
+    ] = Duration("60s")
+    drain_timeout: Annotated[
+        Duration, _doc("How long open requests keep an instance that was replaced.")
+    ] = Duration("5m")
+    queue: Queue = Queue()
+
+    @property
+    def is_direct(self) -> bool:
+        return not self.routes if self.direct is None else self.direct
+
+
+class Program(Value, frozen=True, kw_only=True):
+    """The part of a function that its instances are started from. The rest is policy."""
+
+    pool: str
+    code: Code | None = None
+    handler: str | None = None
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    env_from: tuple[EnvSource, ...] = ()
+
+
+class FunctionVersion(Value, frozen=True, kw_only=True):
+    revision: str
+    program: Program
+    started: bool = False
+
+
+class PoolVersion(Value, frozen=True, kw_only=True):
+    revision: str
+    spec: PoolSpec
+
+
+class PoolStatus(Value, frozen=True, kw_only=True):
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
+    starting: int = 0
+    warm: int = 0
+    claimed: int = 0
+    last_good: Annotated[PoolVersion | None, _doc("The newest version that turned warm.")] = None
+
+
+class FunctionStatus(Value, frozen=True, kw_only=True):
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
+    seats: int = 0
+    versions: Annotated[
+        tuple[FunctionVersion, ...], _doc("The newest version, then those to fall back on.")
+    ] = ()
+
+
+class _Resource(Value, frozen=True, kw_only=True, tag_field="kind"):
+    plural: ClassVar[str]
+
+    api_version: str = API_VERSION
+    metadata: Metadata
+
+    @property
+    def key(self) -> Key:
+        return Key(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def title(self) -> str:
+        return f'{type(self).__name__} "{self.key}"'
+
+
+class Pool(_Resource, frozen=True, kw_only=True, tag=True):
+    """A supply of identical warm instances that belong to nobody yet."""
+
+    plural = "pools"
+
+    spec: PoolSpec = PoolSpec()
+    status: PoolStatus = PoolStatus()
+
+
+class Function(_Resource, frozen=True, kw_only=True, tag=True):
+    """What callers address: a pool, optional code, and a policy."""
+
+    plural = "functions"
+
+    spec: FunctionSpec
+    status: FunctionStatus = FunctionStatus()
+
+
+Resource = Pool | Function
+KINDS: tuple[type[Pool], type[Function]] = (Pool, Function)
+
+
+def ready_condition(resource: Resource) -> Condition | None:
+    """What the status says of the spec as it stands; None until the controller has seen that."""
+    if resource.status.observed_generation != resource.metadata.generation:
+        return None
+    return next((c for c in resource.status.conditions if c.type == "Ready"), None)

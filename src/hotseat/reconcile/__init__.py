@@ -1,0 +1,1 @@
+"""A watch cache and a work queue that know nothing of seats."""

@@ -1,0 +1,1 @@
+"""Carries each request to its seat's instance."""

@@ -1,0 +1,1 @@
+"""What runs inside an instance. Every import here costs every instance memory."""

@@ -1,0 +1,1 @@
+"""Packing folders into archives, and unpacking them."""
