@@ -324,9 +324,8 @@ def _unpack_tar(file: io.BufferedIOBase, tree: _Tree) -> bool:
     start = file.read(tarfile.BLOCKSIZE)
     file.seek(0)
     stream = _TarStream(file)
-    if start != _END_BLOCK and not _is_tar_header(start):
-        return False
-    if start != _END_BLOCK:
+    has_entries = _is_tar_header(start)
+    if has_entries:
         with tarfile.TarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8") as tar:
             while member := tar.next():
                 stream.header_bytes_left = None
@@ -337,12 +336,12 @@ def _unpack_tar(file: io.BufferedIOBase, tree: _Tree) -> bool:
             raise _corrupt("a header is damaged or missing")
     # Reading to the end is what makes a decompressor compare its checksum.
     stream.header_bytes_left = None
+    only_padding = True
     while chunk := stream.read(_CHUNK_BYTES):
-        if chunk.strip(b"\0"):
-            if start == _END_BLOCK:
-                return False
-            raise _corrupt("there is data after its end")
-    return True
+        only_padding = only_padding and not chunk.strip(b"\0")
+    if has_entries and not only_padding:
+        raise _corrupt("there is data after its end")
+    return has_entries or (only_padding and start == _END_BLOCK)
 
 
 def _unpack_member(tar: tarfile.TarFile, member: tarfile.TarInfo, tree: _Tree) -> None:
