@@ -1,5 +1,7 @@
 """A manifest's bytes into checked resources."""
 
+import contextlib
+import gc
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,6 +40,19 @@ _JSON_START = re.compile(r"\s*(?:[{\[]|/[/*])")
 _DECISIVE_FIELDS = frozenset(("runtime", "routes", "maxInstances"))
 
 
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Nodes form no cycles, and scanning them for some takes a quarter of a large read."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def read(data: bytes, source: str, folder: Path | None) -> list[Declared]:
     """The resources in a manifest, or InvalidInput with one line for each mistake.
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotseat.model.manifest.documents import Reading, parse
+from hotseat.model.manifest.documents import Reading, collector_paused, parse
 from hotseat.model.manifest.nodes import MAX_MANIFEST_BYTES, Unreadable
 from hotseat.model.manifest.recognition import (
     could_be_manifest,
@@ -30,6 +30,7 @@ def manifest_files(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+@collector_paused()
 def read_paths(paths: Sequence[Path]) -> list[Declared]:
     """The resources in these files and folders, or InvalidInput with a line for each mistake."""
     reading = Reading()

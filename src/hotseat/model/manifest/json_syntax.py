@@ -76,7 +76,8 @@ class _Parser:
     def _key(self) -> None:
         if not self._token.startswith('"'):
             raise self._expected("a key in double quotes")
-        self._value()
+        self._builder.scalar(self._line, self._string(), plain=False)
+        self._advance()
         if self._token != ":":
             raise self._expected('":"')
         self._advance()

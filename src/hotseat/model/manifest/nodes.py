@@ -14,7 +14,7 @@ MAX_LEVELS = 32
 MAX_MISTAKES = 20
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # The least punctuation that writing a node out would take.
 _BYTES_PER_NODE = 2
 
@@ -72,6 +72,10 @@ class BadSyntax(Unreadable):
     """The text is not in the syntax that was tried."""
 
 
+def too_deep(line: int) -> Unreadable:
+    return Unreadable(line, f"over the limit of {MAX_LEVELS} levels, aliases expanded; flatten it")
+
+
 def is_null(node: Node) -> bool:
     return isinstance(node, Text) and node.plain and node.value in _NULLS
 
@@ -110,9 +114,10 @@ class Builder:
         self._written_bytes = 0
 
     def scalar(self, line: int, value: str, plain: bool, anchor: str | None = None) -> None:
-        size = len(value) if value.isascii() else len(value.encode(errors="replace"))
+        is_ascii = value.isascii()
+        size = len(value) if is_ascii else len(value.encode(errors="replace"))
         self._written_bytes += size + _BYTES_PER_NODE
-        if _NOT_TEXT.search(value):
+        if "\0" in value or (not is_ascii and _SURROGATE.search(value)):
             self.flaw(line, "NUL and half of a surrogate pair are not text; remove the escape")
         node = Text(line, value, plain)
         if anchor:
@@ -164,8 +169,7 @@ class Builder:
 
     def _check_levels(self, node: Items | Fields) -> None:
         if len(self._stack) + node.levels > MAX_LEVELS:
-            problem = f"nested beyond the limit of {MAX_LEVELS} levels, aliases expanded"
-            raise Unreadable(node.line, f"{problem}; flatten it")
+            raise too_deep(node.line)
 
     def _add(self, node: Node) -> None:
         if not self._stack:

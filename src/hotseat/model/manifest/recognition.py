@@ -5,7 +5,7 @@ A manifest that is skipped has its resources deleted, so doubt counts as a manif
 
 import re
 
-from hotseat.model.manifest.documents import KIND_NAMES, LATER_KIND_NAMES, is_list
+from hotseat.model.manifest.documents import KIND_NAMES, LATER_KIND_NAMES
 from hotseat.model.manifest.nodes import Fields, Items, Node, Text, text_of
 from hotseat.model.manifest.report import closest
 from hotseat.model.resources import API_VERSION
@@ -39,9 +39,20 @@ def holds_resource(node: Node) -> bool:
         return any(holds_resource(item) for item in node.items)
     if "items" in node.fields and holds_resource(node.fields["items"]):
         return True
-    if text_of(node, "kind").lower() == "list" or (is_list(node) and "kind" not in node.fields):
-        return any(holds_resource(child) for child in node.fields.values())
-    return _is_resource(node)
+    if text_of(node, "kind").lower() != "list" and _is_resource(node):
+        return True
+    return _wraps_resource(node)
+
+
+def _wraps_resource(node: Node) -> bool:
+    """A whole resource under a stray key. A mere reference to one has no metadata."""
+    if isinstance(node, Text):
+        return False
+    if isinstance(node, Items):
+        return any(map(_wraps_resource, node.items))
+    if text_of(node, "apiVersion").lower() == API_VERSION and "metadata" in node.fields:
+        return True
+    return any(map(_wraps_resource, node.fields.values()))
 
 
 def _is_resource(node: Fields) -> bool:

@@ -33,6 +33,9 @@ def convert_scalar(text: str, kind: inspect.Type) -> object:
     if isinstance(kind, inspect.EnumType):
         return _member(text, kind.cls)
     if isinstance(kind, inspect.CustomType) and issubclass(kind.cls, Scalar):
+        # Programs that write JSON may spell any number with an exponent.
+        if "e" in text.lower() and _NUMBER.fullmatch(text):
+            text = f"{_number(text):f}"
         _check_unambiguous(text)
         return kind.cls(text)
     raise TypeError(f"manifests cannot hold {kind}")

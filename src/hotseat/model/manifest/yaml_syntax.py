@@ -5,7 +5,15 @@ from typing import Any
 
 import yaml
 
-from hotseat.model.manifest.nodes import BadSyntax, Builder, Document, Fields, Items
+from hotseat.model.manifest.nodes import (
+    BadSyntax,
+    Builder,
+    Document,
+    Fields,
+    Items,
+    Unreadable,
+    too_deep,
+)
 from hotseat.model.text import line_at, quoted
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -16,7 +24,8 @@ _PLAIN_TAGS = tuple(_CORE + name for name in ("int", "float", "bool", "null", "m
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _CURES = (
     (re.compile(r"^ *\t"), "indent with spaces, not tabs"),
-    (re.compile(r"^ *\xa0"), "indent with ordinary spaces, not no-break spaces"),
+    (re.compile(r"^ *\xa0|:\xa0"), "replace the no-break space with an ordinary one"),
+    (re.compile(r"^\s*```"), "remove the Markdown fence"),
     (re.compile(r"^(<{7}|={7}|>{7})"), "resolve the merge conflict"),
     (re.compile(r"\{tenant\}(?<![\"']\{tenant\})"), "put a value that has {tenant} in quotes"),
     (re.compile(r": +[*@`%]"), "put a value that starts with *, @, ` or % in quotes"),
@@ -67,11 +76,14 @@ def _check_tag(tag: str | None, known: tuple[str, ...], line: int, builder: Buil
         builder.flaw(line, f"unknown tag {shown}; remove it, or put text that has it in quotes")
 
 
-def _explain(error: yaml.MarkedYAMLError, text: str) -> BadSyntax:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     lines = text.rstrip("\n").split("\n")
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     problem = error.problem or "unexpected text"
-    suspects = [line]
+    # Looking ahead, libyaml can meet its own, higher limit before it has given any event.
+    if "nesting depth" in problem:
+        return too_deep(line)
+    suspects = [line, max(line - 1, 1)]
     if error.context and error.context_mark and error.context_mark.line + 1 < line:
         suspects.append(error.context_mark.line + 1)
         problem += f" {error.context} that begins on line {suspects[-1]}"
