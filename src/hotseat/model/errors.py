@@ -2,7 +2,7 @@
 
 
 class HotseatError(Exception):
-    """Something could not be done. The message names the cause and, where there is one, the cure."""
+    """Something could not be done. The message names the cause and any cure."""
 
 
 class InvalidInput(HotseatError):
@@ -24,3 +24,7 @@ class StartFailed(HotseatError):
         super().__init__(f"{summary}\n{detail}".rstrip())
         self.summary = summary
         self.detail = detail
+
+
+class InstanceGone(StartFailed):
+    """A warm instance had died before it was asked. Nothing is wrong with the function."""

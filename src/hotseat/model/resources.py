@@ -1,6 +1,7 @@
-"""What users declare. The descriptions here become the reference tables and the OpenAPI document."""
+"""What users declare. The descriptions become the reference and the OpenAPI document."""
 
 import enum
+import re
 from datetime import datetime
 from typing import Annotated, Any, ClassVar
 
@@ -8,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key
-from hotseat.model.values import Duration, IdleTimeout, Lifetime, Quantity
+from hotseat.model.values import Duration, IdleTimeout, Lifetime, Quantity, without_defaults
 
 API_VERSION = "hotseat.dev/v1"
 # Annotations that Hotseat writes. Applying a manifest without them does not remove them.
@@ -93,7 +94,8 @@ class Resources(Value, frozen=True, kw_only=True):
 class PoolSpec(Value, frozen=True, kw_only=True):
     runtime: Annotated[Runtime, _doc("What a warm instance is.")] = Runtime.PYTHON
     python: Annotated[
-        str | None, _doc("`python`: the interpreter, or its virtual environment. Default: Hotseat's.")
+        str | None,
+        _doc("`python`: the interpreter, or its virtual environment. Default: Hotseat's."),
     ] = None
     preload: Annotated[tuple[str, ...], _doc("`python`: modules imported while warm.")] = ()
     command: Annotated[
@@ -154,6 +156,9 @@ class Tenants(Value, frozen=True, kw_only=True):
     required: Annotated[bool | None, _doc("Refuse a request that names no tenant.")] = None
     pattern: Annotated[str | None, _doc("A regular expression the whole tenant must match.")] = None
     max: Annotated[PositiveCount | None, _doc("Most tenants with an instance at once.")] = None
+
+    def admits(self, tenant: str) -> bool:
+        return self.pattern is None or re.fullmatch(self.pattern, tenant) is not None
 
 
 class Scale(Value, frozen=True, kw_only=True):
@@ -291,6 +296,24 @@ class Function(_Resource, frozen=True, kw_only=True, tag=True):
 
 Resource = Pool | Function
 KINDS: tuple[type[Pool], type[Function]] = (Pool, Function)
+BY_PLURAL: dict[str, type[Resource]] = {kind.plural: kind for kind in KINDS}
+
+
+def as_manifest(resource: Resource) -> dict[str, Any]:
+    """The shortest manifest that declares this resource."""
+    metadata = resource.metadata
+    declared = Metadata(
+        name=metadata.name,
+        namespace=metadata.namespace,
+        labels=metadata.labels,
+        annotations=metadata.annotations,
+    )
+    return {
+        "apiVersion": API_VERSION,
+        "kind": type(resource).__name__,
+        "metadata": without_defaults(declared),
+        "spec": without_defaults(resource.spec),
+    }
 
 
 def ready_condition(resource: Resource) -> Condition | None:

@@ -11,7 +11,7 @@ import msgspec
 
 T = TypeVar("T")
 
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})"
 _UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _DURATION_PART = re.compile(rf"({_NUMBER}) ?(ms|[dhms]) ?")
 _MAX_DURATION_MS = 100 * 365 * _UNIT_MS["d"]
@@ -22,7 +22,7 @@ _FACTORS = {None: 1.0, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12} | {
 
 
 class Scalar(str):
-    """Text in one canonical spelling. A subclass raises ValueError, with the cure, for any other."""
+    """Text in one canonical spelling. Text that has none raises ValueError, with the cure."""
 
     label: ClassVar[str]
 
@@ -49,7 +49,7 @@ class Duration(Scalar):
     def _milliseconds(cls, text: str) -> int:
         if re.fullmatch(_NUMBER, text):
             ms = float(text) * 1000
-        elif text and not _DURATION_PART.sub("", text):
+        elif 0 < len(text) <= 30 and not _DURATION_PART.sub("", text):
             ms = sum(float(n) * _UNIT_MS[unit] for n, unit in _DURATION_PART.findall(text))
         else:
             choices = ", ".join(("500ms", "90s", "1h30m", *cls.words))
@@ -123,6 +123,10 @@ def from_json(data: bytes | str, kind: type[T]) -> T:
     return msgspec.json.decode(data, type=kind, dec_hook=_decode_scalar)
 
 
+def from_plain(value: object, kind: type[T]) -> T:
+    return msgspec.convert(value, kind, dec_hook=_decode_scalar)
+
+
 def to_plain(value: object) -> Any:
     """The value as the dicts, lists and scalars of its JSON form."""
     return msgspec.json.decode(to_json(value))
@@ -133,26 +137,27 @@ def fingerprint(*values: object) -> str:
 
     Fields at their default do not count, so a release that adds a field replaces no instance.
     """
-    data = msgspec.json.encode(_without_defaults(values), enc_hook=_encode_scalar, order="sorted")
+    data = msgspec.json.encode(without_defaults(values), order="sorted")
     return hashlib.sha256(data).hexdigest()[:12]
 
 
-def _without_defaults(value: object) -> object:
+def without_defaults(value: object) -> Any:
+    """The value as a person would write it: its JSON form, less the fields at their default."""
     if isinstance(value, tuple):
-        return [_without_defaults(item) for item in value]
+        return [without_defaults(item) for item in value]
     if not isinstance(value, msgspec.Struct):
-        return value
-    names = value.__struct_fields__
+        return to_plain(value)
     return {
-        name: _without_defaults(getattr(value, name))
-        for name, default in zip(names, _defaults(type(value)), strict=True)
+        json_name: without_defaults(getattr(value, name))
+        for name, json_name, default in _fields(type(value))
         if getattr(value, name) != default
     }
 
 
+def default_of(field: msgspec.structs.FieldInfo) -> object:
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+
+
 @functools.cache
-def _defaults(kind: type[msgspec.Struct]) -> list[object]:
-    return [
-        field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
-        for field in msgspec.structs.fields(kind)
-    ]
+def _fields(kind: type[msgspec.Struct]) -> list[tuple[str, str, object]]:
+    return [(f.name, f.encode_name, default_of(f)) for f in msgspec.structs.fields(kind)]

@@ -1,0 +1,86 @@
+"""Turning a claimed instance into its seat's server."""
+
+import os
+from collections.abc import Callable, Iterable
+
+from hotseat.agent.code_store import CodeStore
+from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.instances import Instance
+from hotseat.model.resources import Code, Program, Runtime
+from hotseat.wire.assigning import ask, until_ready
+from hotseat.wire.control import Assignment, InstanceFolder
+
+DEFAULT_HANDLER = "main:app"
+
+
+class Agent:
+    """The agent of all instances on one machine. It is on no request's path."""
+
+    def __init__(self, code: CodeStore, folder_of: Callable[[Instance], InstanceFolder]) -> None:
+        self._code = code
+        self._folder_of = folder_of
+
+    async def prepare(self, code: Code) -> None:
+        await self._code.prepare(code)
+
+    async def sweep(self, in_use: Iterable[Code]) -> None:
+        await self._code.sweep(in_use)
+
+    async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
+        folder = self._folder_of(instance)
+        if instance.runtime is Runtime.HTTP:
+            _check_untouched(folder)
+        if program.code is not None:
+            await self._place(program.code, folder)
+        if instance.runtime is Runtime.HTTP:
+            return
+        try:
+            answer = await ask(folder, _assignment(instance, program, env, folder))
+        except OSError:
+            raise InstanceGone("its instance had gone") from None
+        if answer and answer["error"]:
+            raise StartFailed(answer["error"])
+        if instance.runtime is Runtime.EXEC:
+            await until_ready(instance.host, instance.port, instance.readiness_path)
+        elif answer is None:
+            raise StartFailed("its process ended while loading the code")
+
+    async def _place(self, code: Code, folder: InstanceFolder) -> None:
+        try:
+            await self._code.place(code, folder.code)
+            for name in os.listdir(folder.code):
+                if name != "__pycache__":
+                    os.symlink(f"../code/{name}", os.path.join(folder.workspace, name))
+        except (HotseatError, OSError) as error:
+            raise StartFailed("its code cannot be put in place", str(error)) from None
+
+
+def _check_untouched(folder: InstanceFolder) -> None:
+    if names := os.listdir(folder.workspace):
+        raise StartFailed(
+            "its server wrote to the workspace before its first request",
+            f"HOTSEAT_WORKSPACE already holds {', '.join(sorted(names)[:5])}; "
+            "a warm server must leave it alone",
+        )
+
+
+def _assignment(
+    instance: Instance, program: Program, env: dict[str, str], folder: InstanceFolder
+) -> Assignment:
+    assert instance.claim is not None
+    seat = instance.claim.seat
+    extra_paths = program.code.python_path if program.code else ()
+    return Assignment(
+        secret=instance.claim.secret,
+        env={
+            **env,
+            "PORT": str(instance.port),
+            "HOTSEAT_CODE": folder.code,
+            "HOTSEAT_WORKSPACE": folder.workspace,
+            "HOTSEAT_TENANT": seat.tenant,
+            "HOTSEAT_FUNCTION": seat.function.name,
+        },
+        handler=program.handler or DEFAULT_HANDLER,
+        python_path=[os.path.normpath(os.path.join(folder.code, p)) for p in (".", *extra_paths)],
+        command=list(program.command),
+    )

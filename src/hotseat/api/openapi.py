@@ -1,0 +1,88 @@
+"""The OpenAPI document, made from the operations and the model's types."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from hotseat import __version__
+from hotseat.api.operations import Operation
+from hotseat.model.problems import CONTENT_TYPE, ErrorCode
+from hotseat.model.values import Scalar
+
+_QUERY_SCHEMAS: dict[str, dict[str, Any]] = {
+    "limit": {"type": "integer", "minimum": 1, "maximum": 999_999_999},
+    "follow": {"type": "boolean"},
+}
+_PROBLEM = {
+    "type": "object",
+    "required": ["status", "code", "detail"],
+    "properties": {
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "code": {"enum": list(ErrorCode)},
+        "detail": {"type": "string"},
+    },
+}
+
+
+def document(operations: Sequence[Operation]) -> dict[str, Any]:
+    types = list(dict.fromkeys(t for o in operations if (t := o.answer or o.items)))
+    references, components = msgspec.json.schema_components(
+        types, schema_hook=_scalar_schema, ref_template="#/components/schemas/{name}"
+    )
+    schemas = dict(zip(types, references, strict=True))
+    paths: dict[str, dict[str, Any]] = {}
+    for operation in operations:
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(
+            operation, schemas
+        )
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Hotseat admin API", "version": __version__},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components | {"Problem": _PROBLEM},
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _scalar_schema(kind: type) -> dict[str, Any]:
+    assert issubclass(kind, Scalar)
+    return {"type": "string", "title": kind.label}
+
+
+def _describe(operation: Operation, schemas: dict[type, Any]) -> dict[str, Any]:
+    text = {"type": "string"}
+    answer = schemas[operation.answer] if operation.answer else {}
+    if operation.items:
+        items = {"type": "array", "items": schemas[operation.items]}
+        answer = {"type": "object", "required": ["items"], "properties": {"items": items}}
+        if "cursor" in operation.query:
+            answer["properties"]["cursor"] = text | {"description": "Present if more follow."}
+    problem = {CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    described: dict[str, Any] = {
+        "summary": operation.summary,
+        "parameters": [
+            *(
+                {"name": name, "in": "path", "required": True, "schema": text}
+                for name in re.findall(r"{(\w+)}", operation.path)
+            ),
+            *(
+                {"name": name, "in": "query", "schema": _QUERY_SCHEMAS.get(name, text)}
+                for name in operation.query
+            ),
+        ],
+        "responses": {
+            "200": {"description": "Done", "content": {operation.gives: {"schema": answer}}},
+            "default": {"description": "Not done", "content": problem},
+        },
+    }
+    if operation.takes:
+        described["requestBody"] = {"required": True, "content": {operation.takes: {}}}
+    if operation.open:
+        described["security"] = []
+    return described

@@ -1,0 +1,245 @@
+"""The operations of the admin API. The same table is served and described."""
+
+import asyncio
+import functools
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
+
+from aiohttp import web
+
+from hotseat import __version__
+from hotseat.api import changes, metrics
+from hotseat.api.control_plane import ControlPlane
+from hotseat.api.listing import FILTERS, Row, page
+from hotseat.model import manifest
+from hotseat.model.errors import InvalidInput, NotFound
+from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey, parse_tenant
+from hotseat.model.reports import Applied, Event, InstanceReport, LogLine, SeatReport, ServerReport
+from hotseat.model.resources import KINDS, Function, Pool, Resource
+from hotseat.model.text import quoted
+from hotseat.model.values import to_json
+
+PREFIX = "/api/v1"
+NDJSON = "application/x-ndjson"
+
+_LIST_QUERY = (*FILTERS, "limit", "cursor")
+
+Handler = Callable[[ControlPlane, web.Request], Awaitable[web.StreamResponse]]
+
+
+class Operation(NamedTuple):
+    """It answers one value of type `answer`, or a list of `items`, or else plain text."""
+
+    method: str
+    path: str
+    summary: str
+    handler: Handler
+    query: tuple[str, ...] = ()
+    answer: type | None = None
+    items: type | None = None
+    takes: str | None = None
+    gives: str = "application/json"
+    open: bool = False
+
+
+def respond(value: object) -> web.Response:
+    return web.Response(body=to_json(value), content_type="application/json")
+
+
+async def _healthz(plane: ControlPlane, request: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+async def _readyz(plane: ControlPlane, request: web.Request) -> web.Response:
+    if plane.is_ready():
+        return web.Response(text="ok\n")
+    return web.Response(status=503, text="not ready\n", headers={"Retry-After": "1"})
+
+
+async def _metrics(plane: ControlPlane, request: web.Request) -> web.Response:
+    return web.Response(body=metrics.render(plane), headers={"Content-Type": metrics.CONTENT_TYPE})
+
+
+async def _server(plane: ControlPlane, request: web.Request) -> web.Response:
+    return respond(ServerReport(version=__version__, router=plane.router_url))
+
+
+def _listing(rows: Callable[[ControlPlane], Awaitable[Iterable[Row]]]) -> Handler:
+    async def handle(plane: ControlPlane, request: web.Request) -> web.Response:
+        return respond(page(await rows(plane), request.query))
+
+    return handle
+
+
+async def _pools(plane: ControlPlane) -> Iterable[Row]:
+    return (Row(pool, key, key.namespace) for key, pool in plane.store.watch(Pool).items())
+
+
+async def _functions(plane: ControlPlane) -> Iterable[Row]:
+    return (Row(function, key, *key) for key, function in plane.store.watch(Function).items())
+
+
+async def _seats(plane: ControlPlane) -> Iterable[Row]:
+    seats = [
+        (seat, (seat.namespace, seat.function, seat.tenant)) for seat in await plane.live.seats()
+    ]
+    return (Row(seat, key, *key) for seat, key in seats)
+
+
+async def _instances(plane: ControlPlane) -> Iterable[Row]:
+    return (
+        Row(i, (i.namespace, i.name), i.namespace, i.function, i.tenant)
+        for i in await plane.live.instances()
+    )
+
+
+async def _events(plane: ControlPlane) -> Iterable[Row]:
+    return (
+        Row(event, (f"{number:020}",), event.namespace, event.function, event.tenant)
+        for number, event in await plane.store.events()
+    )
+
+
+async def _none_can_exist(plane: ControlPlane) -> Iterable[Row]:
+    return ()
+
+
+def _find(kind: type[Resource], plane: ControlPlane, request: web.Request) -> Resource:
+    key = Key(request.match_info["namespace"], request.match_info["name"])
+    return changes.require(plane.store, kind, key)
+
+
+async def _get(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
+    return respond(_find(kind, plane, request))
+
+
+async def _delete(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
+    resource = _find(kind, plane, request)
+    await plane.store.delete(resource)
+    return respond(resource)
+
+
+async def _restart(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
+    await changes.restart(plane.store, _find(kind, plane, request))
+    return respond(_find(kind, plane, request))
+
+
+async def _apply(plane: ControlPlane, request: web.Request) -> web.Response:
+    data = bytearray()
+    # The reader refuses what is past its limit, by name.
+    while len(data) <= manifest.MAX_MANIFEST_BYTES and (piece := await request.content.readany()):
+        data += piece
+    declared = await asyncio.to_thread(manifest.read, bytes(data), "<request>", None)
+    return respond({"items": await changes.apply(plane.store, [d.resource for d in declared])})
+
+
+def _sha256(request: web.Request) -> str:
+    sha256 = request.match_info["sha256"]
+    if not re.fullmatch(r"[0-9a-f]{64}", sha256):
+        raise InvalidInput(f"{quoted(sha256)} is not a sha256; write 64 lower-case hex digits")
+    return sha256
+
+
+async def _has_code(plane: ControlPlane, request: web.Request) -> web.Response:
+    if not plane.archives.refresh(_sha256(request)):
+        raise NotFound("no code has that sha256; upload it")
+    return respond({})
+
+
+async def _put_code(plane: ControlPlane, request: web.Request) -> web.Response:
+    await plane.archives.receive(_sha256(request), request.content.iter_any())
+    return respond({})
+
+
+def _function_and_tenant(request: web.Request) -> tuple[Key, str | None]:
+    query = request.query
+    key = Key(query.get("namespace", DEFAULT_NAMESPACE), query.get("function", ""))
+    for field, name in zip(("namespace", "function"), key, strict=True):
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise InvalidInput(f"{field} {quoted(name)} is not a name; use a-z, 0-9 and -")
+    try:
+        return key, parse_tenant(query["tenant"].encode()) if "tenant" in query else None
+    except ValueError as error:
+        raise InvalidInput(str(error)) from None
+
+
+async def _delete_seat(plane: ControlPlane, request: web.Request) -> web.Response:
+    function, tenant = _function_and_tenant(request)
+    if tenant is None:
+        raise InvalidInput("name the seat's tenant")
+    if not await plane.live.delete_seat(SeatKey(function, tenant)):
+        raise NotFound(f'function "{function}" has no seat for {quoted(tenant)}')
+    return respond({})
+
+
+async def _logs(plane: ControlPlane, request: web.Request) -> web.StreamResponse:
+    function, tenant = _function_and_tenant(request)
+    follow = request.query.get("follow", "false").lower() in ("true", "1")
+    response = web.StreamResponse(headers={"Content-Type": NDJSON})
+    await response.prepare(request)
+    async for lines in plane.backend.logs(function, tenant, follow=follow):
+        if request.transport is None or request.transport.is_closing():
+            break
+        try:
+            await response.write(b"".join(to_json(line) + b"\n" for line in lines))
+        except ConnectionError:
+            break
+    return response
+
+
+def _list(
+    plural: str, items: type, rows: Callable[[ControlPlane], Awaitable[Iterable[Row]]]
+) -> Operation:
+    path = f"{PREFIX}/{plural}"
+    return Operation("GET", path, f"List {plural}", _listing(rows), _LIST_QUERY, items=items)
+
+
+def _for_kind(kind: type[Resource]) -> Iterable[Operation]:
+    path, noun = f"{PREFIX}/{kind.plural}/{{namespace}}/{{name}}", kind.__name__.lower()
+    for method, suffix, summary, handler in (
+        ("GET", "", f"Read a {noun}", _get),
+        ("DELETE", "", f"Delete a {noun}; its instances drain", _delete),
+        ("POST", "/restart", f"Replace a {noun}'s instances", _restart),
+    ):
+        bound = functools.partial(handler, kind)
+        yield Operation(method, path + suffix, summary, bound, answer=kind)
+
+
+_CODE = f"{PREFIX}/code/{{sha256}}"
+_TEXT = "text/plain"
+
+OPERATIONS = (
+    Operation("GET", "/healthz", "Whether the server runs", _healthz, gives=_TEXT, open=True),
+    Operation("GET", "/readyz", "Whether it serves its files", _readyz, gives=_TEXT, open=True),
+    Operation("GET", "/metrics", "Prometheus metrics", _metrics, gives=_TEXT, open=True),
+    Operation("GET", f"{PREFIX}/server", "Describe the server", _server, answer=ServerReport),
+    _list("pools", Pool, _pools),
+    _list("functions", Function, _functions),
+    _list("seats", SeatReport, _seats),
+    _list("instances", InstanceReport, _instances),
+    _list("events", Event, _events),
+    _list("groups", dict, _none_can_exist),
+    _list("hibernations", dict, _none_can_exist),
+    *(operation for kind in KINDS for operation in _for_kind(kind)),
+    Operation(
+        "POST",
+        f"{PREFIX}/apply",
+        "Apply a manifest in YAML or JSON, whole or not at all",
+        _apply,
+        items=Applied,
+        takes="application/yaml",
+    ),
+    Operation("GET", _CODE, "Whether this code was uploaded", _has_code),
+    Operation("PUT", _CODE, "Upload code, for `code.sha256`", _put_code, takes="application/x-tar"),
+    Operation("DELETE", f"{PREFIX}/seats", "Drain a seat's instances", _delete_seat, FILTERS),
+    Operation(
+        "GET",
+        f"{PREFIX}/logs",
+        "What a function's instances printed, a line of JSON for each line",
+        _logs,
+        (*FILTERS, "follow"),
+        answer=LogLine,
+        gives=NDJSON,
+    ),
+)

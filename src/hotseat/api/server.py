@@ -1,0 +1,101 @@
+"""Serving the admin API: its token, and its errors."""
+
+import contextlib
+import hmac
+import logging
+import socket
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from hotseat.api import openapi
+from hotseat.api.control_plane import ControlPlane
+from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
+from hotseat.backends.protocols import Conflict
+from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.problems import ErrorCode, Problem
+
+_DOCUMENT_PATH = f"{PREFIX}/openapi.json"
+
+log = logging.getLogger(__name__)
+
+
+async def _document(plane: ControlPlane, request: web.Request) -> web.Response:
+    return respond(openapi.document(ALL_OPERATIONS))
+
+
+ALL_OPERATIONS = (*OPERATIONS, Operation("GET", _DOCUMENT_PATH, "Describe this API", _document))
+_OPEN_PATHS = frozenset(operation.path for operation in ALL_OPERATIONS if operation.open)
+
+
+@contextlib.asynccontextmanager
+async def serve_api(
+    plane: ControlPlane, token: str, listener: socket.socket
+) -> AsyncIterator[None]:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if request.path not in _OPEN_PATHS:
+                _authenticate(request, token)
+            return await handler(request)
+        except Exception as error:
+            problem = _as_problem(error)
+            return web.Response(status=problem.status, headers=problem.headers, body=problem.body())
+
+    app = web.Application(middlewares=[guard])
+    app.add_routes(web.route(o.method, o.path, _bind(o, plane)) for o in ALL_OPERATIONS)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def _bind(operation: Operation, plane: ControlPlane) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        return await operation.handler(plane, request)
+
+    return handle
+
+
+def _authenticate(request: web.Request, token: str) -> None:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    matches = hmac.compare_digest(
+        given.strip().encode(errors="surrogateescape"), token.encode(errors="surrogateescape")
+    )
+    if scheme.lower() != "bearer" or not matches:
+        raise Problem(
+            ErrorCode.UNAUTHENTICATED,
+            'the admin token is missing or wrong; send "Authorization: Bearer" with HOTSEAT_TOKEN '
+            'as "hotseat up" had it, or else with the file "token" in its state folder',
+            headers={"WWW-Authenticate": "Bearer"},
+        )
+
+
+def _as_problem(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case InvalidInput():
+            return Problem(ErrorCode.BAD_REQUEST, str(error))
+        case NotFound():
+            return Problem(ErrorCode.NOT_FOUND, str(error))
+        case Conflict():
+            return Problem(ErrorCode.CONFLICT, f"{error}; try again")
+        case web.HTTPMethodNotAllowed():
+            allowed = error.headers["Allow"]
+            return Problem(
+                ErrorCode.METHOD_NOT_ALLOWED, f"use {allowed}", headers={"Allow": allowed}
+            )
+        case web.HTTPNotFound():
+            return Problem(ErrorCode.NOT_FOUND, f"no such path; {_DOCUMENT_PATH} lists them")
+        case ConnectionError() | web.RequestPayloadError():
+            return Problem(ErrorCode.BAD_REQUEST, "the request's body did not arrive whole")
+        case HotseatError() | OSError():
+            return Problem(ErrorCode.INTERNAL, str(error))
+        case _:
+            log.error("an admin request failed", exc_info=error)
+            return Problem(ErrorCode.INTERNAL, "Hotseat failed; its log says how")

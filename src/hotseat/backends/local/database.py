@@ -1,0 +1,63 @@
+"""The SQLite file, and the version of its schema."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from hotseat.model.errors import HotseatError
+
+# Entry N takes the schema from version N to N + 1. A released entry never changes.
+_MIGRATIONS = (
+    """
+    CREATE TABLE resources (
+        kind TEXT NOT NULL, namespace TEXT NOT NULL, name TEXT NOT NULL,
+        version INTEGER NOT NULL, body BLOB NOT NULL,
+        PRIMARY KEY (kind, namespace, name)
+    );
+    CREATE TABLE instances (
+        namespace TEXT NOT NULL, name TEXT NOT NULL,
+        phase TEXT NOT NULL, process_started TEXT, body BLOB NOT NULL,
+        PRIMARY KEY (namespace, name)
+    );
+    CREATE TABLE events (number INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    """,
+)
+SCHEMA_VERSION = len(_MIGRATIONS)
+
+
+def open_database(path: Path) -> sqlite3.Connection:
+    """Open and migrate. A commit survives the process at once, and a power cut if `durable`."""
+    db = sqlite3.connect(path, isolation_level=None)
+    try:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            db.close()
+            raise HotseatError(
+                f"{path} has schema version {version}, and this release knows only up to "
+                f"{SCHEMA_VERSION}; upgrade Hotseat, or choose another --state-dir"
+            )
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = NORMAL")
+        for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):
+            db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    except sqlite3.Error as error:
+        db.close()
+        raise HotseatError(
+            f"cannot open {path}: {error}; restore it, or choose another --state-dir"
+        ) from None
+    return db
+
+
+@contextlib.contextmanager
+def durable(db: sqlite3.Connection) -> Iterator[None]:
+    """One transaction that is on the disk when it ends."""
+    db.execute("PRAGMA synchronous = FULL")
+    try:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+    except sqlite3.OperationalError as error:
+        raise HotseatError(f"cannot write to the state folder: {error}") from None
+    finally:
+        db.execute("PRAGMA synchronous = NORMAL")

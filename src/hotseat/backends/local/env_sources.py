@@ -1,0 +1,59 @@
+"""`envFrom` on one machine."""
+
+import io
+import os
+from collections.abc import Sequence
+
+from dotenv.parser import parse_stream
+
+from hotseat.model.errors import StartFailed
+from hotseat.model.resources import EnvSource
+from hotseat.model.text import decode_text
+
+_MAX_FILE_BYTES = 1024 * 1024
+
+
+def read_env(sources: Sequence[EnvSource]) -> dict[str, str]:
+    """A later source wins. No error quotes a value, or a line that may hold one."""
+    env: dict[str, str] = {}
+    for source in sources:
+        if source.secret:
+            raise _unreadable(
+                f'secret "{source.secret}" exists only on Kubernetes; use file or inherit'
+            )
+        if source.file:
+            env |= _read_file(source.file)
+        for name in source.inherit:
+            if name not in os.environ:
+                raise _unreadable(
+                    f'{name} is not set for "hotseat up"; set it and start that again'
+                )
+            env[name] = os.environ[name]
+    return env
+
+
+def _read_file(path: str) -> dict[str, str]:
+    try:
+        # Without blocking, in case it is a pipe.
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1) or b""
+        if len(data) > _MAX_FILE_BYTES:
+            raise _unreadable(f"{path} is larger than 1 MiB")
+        text = decode_text(data)
+    except OSError as error:
+        raise _unreadable(f"{path}: {error.strerror}") from None
+    except ValueError as error:
+        raise _unreadable(f"{path}: {error}") from None
+    env = {}
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        original = binding.original.string
+        if binding.error or "\0" in original or (binding.key and binding.value is None):
+            blank_lines = original[: len(original) - len(original.lstrip())].count("\n")
+            raise _unreadable(f"{path}:{binding.original.line + blank_lines}: write NAME=value")
+        if binding.key and binding.value is not None:
+            env[binding.key] = binding.value
+    return env
+
+
+def _unreadable(detail: str) -> StartFailed:
+    return StartFailed("its envFrom cannot be read", detail)

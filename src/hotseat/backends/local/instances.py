@@ -1,0 +1,284 @@
+"""Instances as processes, recorded in SQLite so that the next controller can adopt them."""
+
+import asyncio
+import contextlib
+import os
+import random
+import sqlite3
+from collections.abc import AsyncIterator, Collection, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hotseat.backends.local import processes
+from hotseat.backends.local.env_sources import read_env
+from hotseat.backends.local.launcher import ExitStatus, Launcher
+from hotseat.backends.local.logs import Logs, rotate, tail
+from hotseat.backends.local.ports import HOST, Ports
+from hotseat.backends.local.processes import Process
+from hotseat.backends.local.state_folder import StateFolder
+from hotseat.backends.protocols import Conflict
+from hotseat.model.errors import StartFailed
+from hotseat.model.instances import Claim, Instance, Phase
+from hotseat.model.keys import Key
+from hotseat.model.reports import LogLine
+from hotseat.model.resources import EnvSource, PoolSpec, PoolVersion, Runtime
+from hotseat.model.values import from_json, now, to_json
+from hotseat.reconcile.cache import Cache
+from hotseat.reconcile.tasks import Tasks
+from hotseat.snapshots.folders import remove_tree
+from hotseat.wire.assigning import ask, until_ready
+from hotseat.wire.control import InstanceFolder, Launch
+
+STOP_GRACE_SECONDS = 10
+
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
+_ROTATE_SECONDS = 2
+_STATUS_SECONDS = 0.2
+
+
+class LocalInstances:
+    def __init__(self, db: sqlite3.Connection, folder: StateFolder, ports: Ports) -> None:
+        self._db = db
+        self._folder = folder
+        self._ports = ports
+        self._logs = Logs(folder.logs)
+        self._cache: Cache[Key, Instance] = Cache()
+        self._processes: dict[Key, Process] = {}
+        self._lives: dict[Key, asyncio.Task[None]] = {}
+        self._launchers: dict[Key, dict[str, Launcher]] = {}
+        self._tasks = Tasks()
+
+    async def adopt(self) -> None:
+        """Take over what the last controller left. Those that died meanwhile show as ended."""
+        dead = set()
+        for mark, body in self._db.execute(
+            "SELECT process_started, body FROM instances"
+        ).fetchall():
+            instance = from_json(body, Instance)
+            self._cache.put(instance.key, instance)
+            self._ports.hold(instance.port)
+            if instance.pid is not None and (process := Process(instance.pid, mark)).alive:
+                self._processes[instance.key] = process
+                self._lives[instance.key] = self._tasks.start(self._await_end(instance, None))
+                if instance.phase is Phase.STARTING:
+                    self._save(replace(instance, phase=Phase.DRAINING))
+            else:
+                dead.add(instance.pid or -1)
+                ended = "ended while Hotseat was not running"
+                self._save(replace(instance, phase=Phase.DRAINING, ended=ended))
+        await asyncio.to_thread(processes.kill_strays, dead, self._folder.instances)
+        known = {self.folder_of(instance).root for instance in self._cache.values()}
+        for path in self._folder.instances.iterdir():
+            if str(path) not in known:
+                await asyncio.to_thread(remove_tree, path)
+        self._logs.recover(self._cache.values())
+        self._tasks.start(self._rotate_logs())
+
+    async def close(self) -> None:
+        """Let go. Instances that were not released keep running."""
+        await self._tasks.close()
+        await asyncio.gather(*(self.prune(pool, ()) for pool in list(self._launchers)))
+        self._ports.close()
+
+    def folder_of(self, instance: Instance) -> InstanceFolder:
+        return InstanceFolder(self._folder.instances / f"{instance.name}.{instance.key.namespace}")
+
+    def watch(self) -> Cache[Key, Instance]:
+        return self._cache
+
+    async def create(self, pool: Key, version: PoolVersion) -> Instance:
+        try:
+            port = self._ports.take()
+        except OSError as error:
+            raise StartFailed("no port can be opened for it", str(error)) from None
+        instance = Instance(
+            name=f"{pool.name[:54]}-{''.join(random.choices(_NAME_LETTERS, k=8))}",
+            pool=pool,
+            pool_revision=version.revision,
+            runtime=version.spec.runtime,
+            readiness_path=version.spec.readiness_path,
+            phase=Phase.STARTING,
+            since=now(),
+            created_at=now(),
+            host=HOST,
+            port=port,
+        )
+        try:
+            self._db.execute(
+                "INSERT INTO instances VALUES (?, ?, ?, NULL, ?)",
+                [*instance.key, instance.phase, to_json(instance)],
+            )
+        except sqlite3.Error as error:
+            self._ports.free(port)
+            raise StartFailed("it cannot be recorded in the state folder", str(error)) from None
+        self._lives[instance.key] = self._tasks.start(self._live(instance, version))
+        self._cache.put(instance.key, instance)
+        return instance
+
+    async def claim(self, instance: Instance, claim: Claim) -> Instance:
+        claimed = self._move(instance.key, Phase.WARM, Phase.CLAIMED, claim=claim)
+        self._logs.claimed(claimed)
+        return claimed
+
+    async def advance(self, instance: Instance, phase: Phase) -> Instance:
+        return self._move(instance.key, instance.phase, phase)
+
+    async def release(self, instance: Instance) -> None:
+        key = instance.key
+        if process := self._processes.get(key):
+            await process.stop(STOP_GRACE_SECONDS)
+        if life := self._lives.pop(key, None):
+            life.cancel()
+            await asyncio.wait([life])
+        if key not in self._cache:
+            return
+        await asyncio.to_thread(remove_tree, Path(self.folder_of(instance).root))
+        self._logs.ended(self._cache.get(key, instance))
+        self._db.execute("DELETE FROM instances WHERE (namespace, name) = (?, ?)", key)
+        self._processes.pop(key, None)
+        if key in self._cache:
+            self._ports.free(instance.port)
+            self._cache.remove(key)
+
+    async def release_all(self, hurry: asyncio.Event) -> None:
+        """Release every instance; without their grace period, once `hurry` is set."""
+
+        async def kill_when_hurried() -> None:
+            await hurry.wait()
+            for process in self._processes.values():
+                if process.stopping:
+                    process.kill_group()
+
+        releases = asyncio.gather(*map(self.release, list(self._cache.values())))
+        killing = self._tasks.start(kill_when_hurried())
+        await releases
+        killing.cancel()
+
+    async def prune(self, pool: Key, keep: Collection[str]) -> None:
+        launchers = self._launchers.get(pool, {})
+        unwanted = [launchers.pop(revision) for revision in launchers.keys() - set(keep)]
+        if not launchers:
+            self._launchers.pop(pool, None)
+        await asyncio.gather(*(launcher.close() for launcher in unwanted))
+
+    async def read_env(self, namespace: str, sources: Sequence[EnvSource]) -> dict[str, str]:
+        return await asyncio.to_thread(read_env, sources) if sources else {}
+
+    async def last_output(self, instance: Instance) -> str:
+        return tail(self._logs.path(instance))
+
+    def logs(
+        self, function: Key, tenant: str | None, *, follow: bool
+    ) -> AsyncIterator[list[LogLine]]:
+        return self._logs.read(function, tenant, follow=follow)
+
+    def _move(self, key: Key, source: Phase, target: Phase, **changes: Claim) -> Instance:
+        current = self._cache.get(key)
+        if current is None or (current.ended and target is not Phase.DRAINING):
+            raise Conflict(f"instance {key} has ended")
+        moved = replace(current, phase=target, since=now(), **changes)
+        written = self._db.execute(
+            "UPDATE instances SET phase = ?, body = ? WHERE (namespace, name, phase) = (?, ?, ?)",
+            [target, to_json(moved), *key, source],
+        )
+        if not written.rowcount:
+            raise Conflict(f"instance {key} is no longer {source}")
+        self._cache.put(key, moved)
+        return moved
+
+    def _save(self, instance: Instance) -> None:
+        process = self._processes.get(instance.key)
+        self._db.execute(
+            "UPDATE instances SET phase = ?, process_started = ?, body = ? "
+            "WHERE (namespace, name) = (?, ?)",
+            [instance.phase, process and process.mark, to_json(instance), *instance.key],
+        )
+        self._cache.put(instance.key, instance)
+
+    async def _live(self, instance: Instance, version: PoolVersion) -> None:
+        try:
+            status = await self._launch(instance, version)
+        except (StartFailed, OSError, sqlite3.Error) as error:
+            failure = error if isinstance(error, StartFailed) else None
+            with contextlib.suppress(OSError):
+                self._logs.path(instance).write_text(failure.detail if failure else str(error))
+            cause = failure.summary if failure else "its files cannot be written"
+            self._ended(instance.key, f"could not start: {cause}")
+            return
+        warming = self._tasks.start(self._warm(instance))
+        try:
+            await self._await_end(instance, status)
+        finally:
+            warming.cancel()
+
+    async def _launch(self, instance: Instance, version: PoolVersion) -> ExitStatus:
+        folder = self.folder_of(instance)
+        for path in (folder.root, folder.code, folder.workspace):
+            os.mkdir(path)
+        launcher = self._launcher(instance.pool, version)
+        pid, status = await launcher.launch(self._describe(instance, version.spec))
+        self._processes[instance.key] = Process(pid, processes.started(pid) or "ended")
+        self._save(replace(self._cache[instance.key], pid=pid))
+        launcher.recorded(pid)
+        return status
+
+    def _launcher(self, pool: Key, version: PoolVersion) -> Launcher:
+        launchers = self._launchers.setdefault(pool, {})
+        launcher = launchers.get(version.revision)
+        if launcher is None or not launcher.alive:
+            log = self._logs.unclaimed_path(Key(pool.namespace, f"{pool.name}.{version.revision}"))
+            launcher = launchers[version.revision] = Launcher(version.spec, log)
+        return launcher
+
+    def _describe(self, instance: Instance, spec: PoolSpec) -> Launch:
+        folder = self.folder_of(instance)
+        starts_now = spec.runtime is Runtime.HTTP
+        return Launch(
+            folder=folder.root,
+            log=str(self._logs.path(instance)),
+            host=instance.host,
+            port=instance.port,
+            env={
+                **({} if starts_now else {"HOME": folder.workspace}),
+                **spec.env,
+                "PORT": str(instance.port),
+                "HOTSEAT_CODE": folder.code,
+                "HOTSEAT_WORKSPACE": folder.workspace,
+            },
+            command=list(spec.command),
+            cwd=(spec.working_dir or folder.root) if starts_now else folder.workspace,
+        )
+
+    async def _warm(self, instance: Instance) -> None:
+        with contextlib.suppress(OSError, Conflict):
+            if instance.runtime is Runtime.HTTP:
+                await until_ready(instance.host, instance.port, instance.readiness_path)
+            elif await ask(self.folder_of(instance), None) is None:
+                return
+            self._move(instance.key, Phase.STARTING, Phase.WARM)
+
+    async def _await_end(self, instance: Instance, status: ExitStatus | None) -> None:
+        process = self._processes[instance.key]
+        await process.wait()
+        if not process.stopping:
+            process.kill_group()
+        if status is not None:
+            await asyncio.wait([status], timeout=_STATUS_SECONDS)
+        code = status.result() if status is not None and status.done() else None
+        self._ended(instance.key, processes.describe_exit(code))
+
+    def _ended(self, key: Key, how: str) -> None:
+        # In the cache alone: the next controller finds out for itself, and a full disk must not
+        # keep this one from knowing.
+        self._cache.put(key, replace(self._cache[key], ended=how))
+
+    async def _rotate_logs(self) -> None:
+        def rotate_all(paths: list[Path]) -> None:
+            for path in paths:
+                with contextlib.suppress(OSError):
+                    rotate(path)
+
+        while True:
+            await asyncio.sleep(_ROTATE_SECONDS)
+            await asyncio.to_thread(rotate_all, [*map(self._logs.path, self._cache.values())])

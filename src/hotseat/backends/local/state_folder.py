@@ -1,0 +1,111 @@
+"""The folder that holds all state on one machine."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from hotseat.backends.local import processes
+from hotseat.model.errors import HotseatError
+
+
+class InUse(HotseatError):
+    """Another process has the state folder."""
+
+
+class Announcement(msgspec.Struct, frozen=True):
+    """How clients find the `up` that has this folder."""
+
+    api: str
+    router: str
+    pid: int
+    started: str
+
+
+class StateFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = Path(os.path.abspath(root))
+        self.database = self.root / "hotseat.db"
+        self.instances = self.root / "instances"
+        self.logs = self.root / "logs"
+        self.code = self.root / "code"
+        self._server = self.root / "server.json"
+        self._token = self.root / "token"
+
+    @contextlib.contextmanager
+    def hold(self) -> Iterator[None]:
+        """Create the folder if need be, and keep other processes out. Raises InUse."""
+        try:
+            self._prepare()
+            lock = (self.root / "lock").open("a")
+        except OSError as error:
+            raise HotseatError(
+                f"cannot use {self.root} as the state folder: {error.strerror}; "
+                "choose another with --state-dir"
+            ) from None
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InUse(
+                    f'another Hotseat is using {self.root}; stop it with "hotseat down", '
+                    "or choose another --state-dir"
+                ) from None
+            self._server.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self._server.unlink(missing_ok=True)
+
+    def _prepare(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.database.exists():
+            # Recovery deletes what it does not recognise in these.
+            for folder in (self.instances, self.logs, self.code):
+                if folder.exists() and any(folder.iterdir()):
+                    raise HotseatError(
+                        f"{folder} has files that Hotseat did not put there; "
+                        "give --state-dir a folder of its own"
+                    )
+            if not any(self.root.iterdir()):
+                (self.root / ".gitignore").write_text("*\n")
+            self.database.touch(mode=0o600)
+        for folder in (self.instances, self.logs, self.code):
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+    def token(self) -> str | None:
+        try:
+            return self._token.read_text().strip() or None
+        except FileNotFoundError:
+            return None
+
+    def ensure_token(self) -> str:
+        token = self.token()
+        if token is None:
+            token = secrets.token_urlsafe(32)
+            _write_private(self._token, token.encode() + b"\n")
+        return token
+
+    def announce(self, *, api: str, router: str) -> None:
+        pid = os.getpid()
+        announcement = Announcement(api, router, pid, processes.started(pid) or "")
+        _write_private(self._server, msgspec.json.encode(announcement))
+
+    def running(self) -> Announcement | None:
+        """What `up` announced, if it still runs: another program may have its ports by now."""
+        try:
+            announced = msgspec.json.decode(self._server.read_bytes(), type=Announcement)
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+            return None
+        return announced if processes.started(announced.pid) == announced.started else None
+
+
+def _write_private(path: Path, data: bytes) -> None:
+    draft = path.with_suffix(".draft")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+    draft.replace(path)

@@ -1,0 +1,80 @@
+"""What a backend must do. Nothing above this knows which backend it has.
+
+Every write is conditional, and its answer is in the cache before the call returns.
+"""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from typing import Protocol, TypeVar
+
+from hotseat.model.errors import HotseatError
+from hotseat.model.instances import Claim, Instance, Phase
+from hotseat.model.keys import Key
+from hotseat.model.reports import Event, LogLine
+from hotseat.model.resources import EnvSource, Function, Pool, PoolVersion, Resource
+from hotseat.reconcile.cache import Cache
+
+R = TypeVar("R", Pool, Function)
+
+
+class Conflict(HotseatError):
+    """What was written to has changed or gone since it was read."""
+
+
+class Store(Protocol):
+    """Declared resources, and what has happened to them."""
+
+    def watch(self, kind: type[R]) -> Cache[Key, R]:
+        """All resources of a kind, complete and kept up to date."""
+
+    async def write(self, resources: Sequence[Resource]) -> None:
+        """Store specs, labels and annotations; a status is left as it is.
+
+        A resource without a `resource_version` must not exist, and one with must still have it.
+        `generation` rises when the spec or the restart annotation changes. Raises Conflict.
+        """
+
+    async def write_status(self, resource: Resource) -> None:
+        """Store only the status, if the resource still has its version. Raises Conflict."""
+
+    async def delete(self, resource: Resource) -> None:
+        """Remove a resource, unless it has been made anew under its name. Raises Conflict."""
+
+    def record(self, event: Event) -> None:
+        """Keep an event, at best effort and within a bound."""
+
+    async def events(self) -> list[tuple[int, Event]]:
+        """The events still kept, oldest first, each after a number that only rises."""
+
+
+class Instances(Protocol):
+    """Running servers."""
+
+    def watch(self) -> Cache[Key, Instance]:
+        """All instances, complete and kept up to date."""
+
+    async def create(self, pool: Key, version: PoolVersion) -> Instance:
+        """Add a Starting instance, which later turns Warm or ends. Raises StartFailed."""
+
+    async def claim(self, instance: Instance, claim: Claim) -> Instance:
+        """Bind a living Warm instance to a seat. Of rivals one wins; the rest get Conflict."""
+
+    async def advance(self, instance: Instance, phase: Phase) -> Instance:
+        """Move to Serving or Draining, if still in the phase that was read. Raises Conflict."""
+
+    async def release(self, instance: Instance) -> None:
+        """Stop an instance and forget it. Only then may another be given its address."""
+
+    async def prune(self, pool: Key, keep: Collection[str]) -> None:
+        """Free whatever was set up for the pool's revisions, other than these."""
+
+    async def read_env(self, namespace: str, sources: Sequence[EnvSource]) -> dict[str, str]:
+        """The variables that these sources hold now. Raises StartFailed."""
+
+    async def last_output(self, instance: Instance) -> str:
+        """The end of what an instance has printed."""
+
+    def logs(
+        self, function: Key, tenant: str | None, *, follow: bool
+    ) -> AsyncIterator[list[LogLine]]:
+        """What a function's instances, living and gone, have printed. While following, an empty
+        batch comes now and then, so that the reader can notice that nobody listens."""

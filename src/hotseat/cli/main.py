@@ -1,0 +1,61 @@
+"""The `hotseat` command."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from hotseat import __version__
+from hotseat.model.errors import HotseatError, InvalidInput
+
+# Imported on demand: a router should not carry the admin API, nor `get` wait for it to load.
+_COMMANDS = {
+    "init": "init",
+    "up": "up",
+    "down": "down",
+    "apply": "changing",
+    "get": "showing",
+    "describe": "showing",
+    "delete": "changing",
+    "restart": "changing",
+    "invoke": "calling",
+    "logs": "calling",
+    "router": "router",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"hotseat.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="hotseat")
+def hotseat() -> None:
+    """Give every tenant a server of its own.
+
+    Every option can also be set as a variable: --state-dir as HOTSEAT_STATE_DIR, and so on.
+    """
+
+
+def main() -> None:
+    try:
+        hotseat(prog_name="hotseat")
+    except HotseatError as error:
+        click.echo(error, err=True)
+        sys.exit(2 if isinstance(error, InvalidInput) else 1)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        click.echo(f"{place}{error.strerror or error}", err=True)
+        sys.exit(1)

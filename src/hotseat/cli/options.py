@@ -1,0 +1,87 @@
+"""Options that several commands share. Each has a variable, named after it."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from hotseat.model.errors import InvalidInput
+from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, parse_tenant
+from hotseat.model.text import quoted
+from hotseat.model.values import Duration
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def option(*names: str, **settings: Any) -> Callable[[F], F]:
+    long_name = next(name for name in names if name.startswith("--"))
+    variable = "HOTSEAT_" + long_name[2:].upper().replace("-", "_")
+    settings.setdefault("show_default", True)
+    return click.option(*names, envvar=variable, **settings)
+
+
+def _networks(
+    context: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+    try:
+        words = " ".join(values).replace(",", " ").split()
+        return [ipaddress.ip_network(word, strict=False) for word in words]
+    except ValueError as error:
+        raise click.BadParameter(f"{error}; write it like 10.0.0.0/8") from None
+
+
+def _tenant(text: str) -> str:
+    return parse_tenant(os.fsencode(text))
+
+
+def duration(*names: str, default: str, help: str) -> Callable[[F], F]:
+    return option(*names, type=Duration, metavar="DURATION", default=default, help=help)
+
+
+PORT = click.IntRange(0, 65535)
+
+state_dir = option(
+    "--state-dir", type=click.Path(path_type=Path), default=".hotseat", help="The state folder."
+)
+namespace = option("-n", "--namespace", help="The namespace; also as NAME.NAMESPACE.")
+tenant = option("-t", "--tenant", type=_tenant, metavar="TENANT", help="The tenant.")
+host = option("--host", default="127.0.0.1", help="The address to listen on.")
+port = option("--port", type=PORT, default=8080, help="The port for callers; 0 picks a free one.")
+trusted_proxies = option(
+    "--trusted-proxies",
+    multiple=True,
+    metavar="CIDR",
+    callback=_networks,
+    help="Callers whose X-Forwarded-* headers are believed.",
+)
+shutdown_timeout: Callable[[Any], Any] = duration(
+    "--shutdown-timeout", default="60s", help="How long open requests may delay stopping."
+)
+
+
+def key_of(name: str, namespace: str | None) -> Key:
+    name, dot, named = name.partition(".")
+    key = Key(named if dot else namespace or DEFAULT_NAMESPACE, name)
+    for part in key:
+        if not re.fullmatch(NAME_PATTERN, part):
+            raise InvalidInput(f"{quoted(part)} is not a name; a name has only a-z, 0-9 and -")
+    return key
+
+
+class Kind(click.Choice[str]):
+    """A kind of thing, in the singular or the plural and in any case. Gives the plural."""
+
+    def __init__(self, *plurals: str) -> None:
+        super().__init__(plurals)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        plural = str(value).lower().removesuffix("s") + "s"
+        plural = "functions" if plural == "fns" else plural
+        return super().convert(plural if plural in self.choices else value, param, ctx)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "KIND" if param.required else "[KIND]"

@@ -1,0 +1,62 @@
+"""`hotseat router`"""
+
+import os
+import socket
+
+import click
+import uvloop
+
+from hotseat.cli import machine, options
+from hotseat.cli.log import logging_to_stderr
+from hotseat.cli.options import option
+from hotseat.model.values import Duration
+from hotseat.router.forwarding import Network
+from hotseat.router.process import RouterSettings, run_router
+
+LINK_KEY_VARIABLE = "HOTSEAT_LINK_KEY"
+
+
+def router_name(pid: int) -> str:
+    return f"router {socket.gethostname()}/{pid}"
+
+
+@click.command()
+@option("--controller", required=True, metavar="HOST:PORT", help="The controller's link address.")
+@options.host
+@options.port
+@options.trusted_proxies
+@options.shutdown_timeout
+@option("--worker-of", type=int, hidden=True, help='The listening descriptor that "up" passed.')
+def router(
+    controller: str,
+    host: str,
+    port: int,
+    trusted_proxies: list[Network],
+    shutdown_timeout: Duration,
+    worker_of: int | None,
+) -> None:
+    """Run one router. "hotseat up" starts its own.
+
+    It and its controller must have the same HOTSEAT_LINK_KEY.
+    """
+    controller_host, _, controller_port = controller.rpartition(":")
+    if not controller_host or not controller_port.isdecimal() or int(controller_port) > 65535:
+        raise click.BadParameter("write it as HOST:PORT", param_hint="--controller")
+    if not os.environ.get(LINK_KEY_VARIABLE):
+        raise click.UsageError(f"set {LINK_KEY_VARIABLE} to the controller's link key")
+    if worker_of is None:
+        listener = machine.listen(host, port, "--port")
+    else:
+        machine.die_with_parent()
+        listener = socket.socket(fileno=worker_of)
+    machine.raise_open_file_limit()
+    machine.keep_freed_memory()
+    settings = RouterSettings(
+        name=router_name(os.getpid()),
+        controller=(controller_host.strip("[]"), int(controller_port)),
+        link_key=os.fsencode(os.environ[LINK_KEY_VARIABLE]),
+        trusted_proxies=trusted_proxies,
+        shutdown_timeout=shutdown_timeout.seconds,
+    )
+    with logging_to_stderr():
+        uvloop.run(run_router(listener, settings))

@@ -1,0 +1,212 @@
+"""`hotseat get` and `describe`"""
+
+import json
+import textwrap
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+import yaml
+
+from hotseat.cli import options
+from hotseat.cli.connecting import Server, with_server
+from hotseat.cli.options import option
+from hotseat.cli.tables import Item, age, metadata, table
+from hotseat.client.admin import Admin
+from hotseat.model.errors import NotFound
+from hotseat.model.keys import DEFAULT_TENANT, Key
+from hotseat.model.resources import BY_PLURAL, as_manifest
+from hotseat.model.text import quoted, visible
+from hotseat.model.values import to_plain
+
+_WATCH_SECONDS = 0.25
+_ROWS_IN_DESCRIPTION = 20
+_LIVE = ("seats", "instances")
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _yaml(value: object) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | None]) -> list[Item]:
+    """A name picks one pool, function or instance, or the seats or events of one function."""
+    if key is None:
+        return admin.items(plural, query)
+    if plural in BY_PLURAL:
+        return [to_plain(admin.get(BY_PLURAL[plural], key))]
+    if plural != "instances":
+        return admin.items(plural, query | {"namespace": key.namespace, "function": key.name})
+    found = [i for i in admin.items(plural, {"namespace": key.namespace}) if i["name"] == key.name]
+    if not found:
+        raise NotFound(f'there is no instance "{key}"; "hotseat get instances" lists them')
+    return found
+
+
+@click.command()
+@click.argument("kind", type=options.Kind(*BY_PLURAL, *_LIVE, "events", "groups", "hibernations"))
+@click.argument("name", required=False)
+@options.namespace
+@option("--function", help="Only this function's.")
+@options.tenant
+@option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml"], case_sensitive=False),
+    default="table",
+    help="The form of the answer.",
+)
+@option("-w", "--watch", is_flag=True, help="Go on, printing each item that changes.")
+@with_server
+def get(
+    server: Server,
+    kind: str,
+    name: str | None,
+    namespace: str | None,
+    function: str | None,
+    tenant: str | None,
+    output: str,
+    watch: bool,
+) -> None:
+    """List pools, functions, seats, instances or events, in all namespaces unless one is named."""
+    key = options.key_of(name, namespace) if name else None
+    query = {"namespace": namespace}
+    if kind not in BY_PLURAL:
+        query |= {"function": function, "tenant": tenant}
+    items = _fetch(server.admin, kind, key, query)
+    if output != "table":
+        single = key is not None and kind in (*BY_PLURAL, "instances")
+        _dump(items[0] if single else {"items": items}, output)
+    elif items:
+        click.echo("\n".join(table(kind, items)))
+    else:
+        click.echo(f"no {kind}", err=True)
+    if watch:
+        _watch(kind, items, lambda: _fetch(server.admin, kind, key, query), output)
+
+
+def _dump(value: object, output: str) -> None:
+    click.echo(json.dumps(value, indent=2) if output == "json" else _yaml(value).rstrip("\n"))
+
+
+def _identity(item: Item) -> tuple[object, ...]:
+    named = metadata(item)
+    if "name" in named:
+        return named["namespace"], named["name"]
+    return named["namespace"], item["function"], item["tenant"], item.get("time")
+
+
+def _watch(kind: str, items: list[Item], fetch: Callable[[], list[Item]], output: str) -> None:
+    has_heading = bool(items)
+    while True:
+        time.sleep(_WATCH_SECONDS)
+        before = {_identity(item): item for item in items}
+        items = fetch()
+        # A time that is worked out from an age differs a little each time.
+        steady: dict[str, Any] = {"lastRequestAt": None}
+        changed = [i for i in items if before.pop(_identity(i), {}) | steady != i | steady]
+        gone = [] if kind == "events" else list(before.values())
+        if output != "table":
+            for item in (*changed, *(item | {"deleted": True} for item in gone)):
+                click.echo("---\n" if output == "yaml" else "", nl=False)
+                _dump(item, output)
+        elif changed or gone:
+            heading, *rows = table(kind, changed + gone)
+            rows[len(changed) :] = [f"{row}  (gone)" for row in rows[len(changed) :]]
+            click.echo("\n".join(rows if has_heading else [heading, *rows]))
+            has_heading = True
+
+
+@click.command()
+@click.argument("kind", type=options.Kind(*BY_PLURAL, *_LIVE))
+@click.argument("name")
+@options.namespace
+@options.tenant
+@with_server
+def describe(
+    server: Server, kind: str, name: str, namespace: str | None, tenant: str | None
+) -> None:
+    """Show a pool, function, seat or instance, and why it is as it is.
+
+    \b
+      hotseat describe function hello
+      hotseat describe seat hello --tenant acme
+    """
+    key = options.key_of(name, namespace)
+    if kind in BY_PLURAL:
+        sections = _describe_resource(server.admin, kind, key)
+    elif kind == "seats":
+        sections = _describe_seat(server.admin, key, tenant or DEFAULT_TENANT)
+    else:
+        sections = _describe_instance(server.admin, key)
+    for title, text in list(sections):
+        lines = "\n".join(map(visible, text.splitlines())) or "none"
+        click.echo(f"{title}:\n{textwrap.indent(lines, '  ')}")
+
+
+def _describe_resource(admin: Admin, plural: str, key: Key) -> Iterator[tuple[str, str]]:
+    resource = admin.get(BY_PLURAL[plural], key)
+    yield type(resource).__name__, "\n".join(table(plural, [to_plain(resource)]))
+    yield "Spec", _yaml(as_manifest(resource)["spec"])
+    conditions = (
+        _with_detail(f"{c.type}={c.status}  {c.reason}  ", c.message)
+        for c in resource.status.conditions
+    )
+    yield "Conditions", "\n".join(conditions)
+    if plural == "pools":
+        query: dict[str, str | None] = {"namespace": key.namespace}
+        instances = [i for i in admin.items("instances", query) if i["pool"] == key.name]
+        yield "Instances", _some("instances", instances)
+        events = [e for e in admin.items("events", query) if e["function"] is None]
+        yield "Events", _events([e for e in events if e["pool"] == key.name])
+    else:
+        yield "Seats", _some("seats", _fetch(admin, "seats", key, {}))
+        yield "Events", _events(_fetch(admin, "events", key, {}))
+
+
+def _describe_seat(admin: Admin, key: Key, tenant: str) -> Iterator[tuple[str, str]]:
+    seats = _fetch(admin, "seats", key, {"tenant": tenant})
+    events = _fetch(admin, "events", key, {"tenant": tenant})
+    if not seats and not events:
+        raise NotFound(f'function "{key}" has no seat for {quoted(tenant)}; a request makes one')
+    yield "Seat", _some("seats", seats)
+    if seats and seats[0]["message"]:
+        yield "Message", seats[0]["message"]
+    yield "Events", _events(events)
+
+
+def _describe_instance(admin: Admin, key: Key) -> Iterator[tuple[str, str]]:
+    yield "Instance", _yaml(_fetch(admin, "instances", key, {})[0])
+    events = admin.items("events", {"namespace": key.namespace})
+    yield "Events", _events([event for event in events if event["instance"] == key.name])
+
+
+def _some(plural: str, items: list[Item]) -> str:
+    lines = table(plural, items[:_ROWS_IN_DESCRIPTION]) if items else []
+    if len(items) > _ROWS_IN_DESCRIPTION:
+        lines.append(f'and {len(items) - _ROWS_IN_DESCRIPTION} more; see "hotseat get {plural}"')
+    return "\n".join(lines)
+
+
+def _events(events: list[Item]) -> str:
+    return "\n".join(
+        _with_detail(
+            f"{age(e['time'])} ago  {e['reason']}  "
+            + (f"{quoted(e['tenant'])} " if e["tenant"] else ""),
+            e["message"],
+        )
+        for e in events[-_ROWS_IN_DESCRIPTION:]
+    )
+
+
+def _with_detail(heading: str, message: str) -> str:
+    summary, _, detail = message.partition("\n")
+    return f"{heading}{summary}\n{textwrap.indent(detail, '    ')}".rstrip()

@@ -1,0 +1,108 @@
+"""Lists as a terminal shows them."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any
+
+from hotseat.model.keys import DEFAULT_NAMESPACE
+from hotseat.model.text import visible
+from hotseat.model.values import now
+
+Item = dict[str, Any]
+
+
+def age(timestamp: str | None) -> str | None:
+    if timestamp is None:
+        return None
+    seconds = max(0, (now() - datetime.fromisoformat(timestamp)).total_seconds())
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f}{unit}"
+    return f"{seconds // 1:.0f}s"
+
+
+def _status(resource: Item) -> str:
+    status = resource["status"]
+    if status["observedGeneration"] == resource["metadata"]["generation"]:
+        for condition in status["conditions"]:
+            if condition["type"] == "Ready":
+                return "Ready" if condition["status"] == "True" else str(condition["reason"])
+    return "Pending"
+
+
+def _subject(event: Item) -> str:
+    if event["function"] is None:
+        return f"pool/{event['pool']}"
+    return f"seat/{event['function']}/{event['tenant']}"
+
+
+def _routes(function: Item) -> str:
+    routes = [f"{route['host'] or ''}{route['prefix']}" for route in function["spec"]["routes"]]
+    return ",".join(routes[:2]) + (f",+{len(routes) - 2}" if len(routes) > 2 else "")
+
+
+_COLUMNS: dict[str, dict[str, Callable[[Item], object]]] = {
+    "pools": {
+        "NAME": lambda p: p["metadata"]["name"],
+        "STATUS": _status,
+        "RUNTIME": lambda p: p["spec"]["runtime"],
+        "WARM": lambda p: f"{p['status']['warm']}/{p['spec']['warm']['min']}",
+        "CLAIMED": lambda p: p["status"]["claimed"],
+        "MAX": lambda p: p["spec"]["maxInstances"],
+        "AGE": lambda p: age(p["metadata"]["creationTimestamp"]),
+    },
+    "functions": {
+        "NAME": lambda f: f["metadata"]["name"],
+        "STATUS": _status,
+        "POOL": lambda f: f["spec"]["pool"],
+        "SEATS": lambda f: f["status"]["seats"],
+        "ROUTES": _routes,
+        "AGE": lambda f: age(f["metadata"]["creationTimestamp"]),
+    },
+    "seats": {
+        "FUNCTION": lambda s: s["function"],
+        "TENANT": lambda s: s["tenant"],
+        "PHASE": lambda s: s["phase"],
+        "INSTANCES": lambda s: ",".join(s["instances"]),
+        "IN-FLIGHT": lambda s: s["inFlight"],
+        "QUEUED": lambda s: s["queued"],
+        "IDLE": lambda s: age(s["lastRequestAt"]),
+    },
+    "instances": {
+        "NAME": lambda i: i["name"],
+        "PHASE": lambda i: i["phase"],
+        "FUNCTION": lambda i: i["function"],
+        "TENANT": lambda i: i["tenant"],
+        "ADDRESS": lambda i: i["address"],
+        "PID": lambda i: i["pid"],
+        "IN-FLIGHT": lambda i: i["inFlight"],
+        "AGE": lambda i: age(i["createdAt"]),
+    },
+    "events": {
+        "AGE": lambda e: age(e["time"]),
+        "TYPE": lambda e: e["type"],
+        "REASON": lambda e: e["reason"],
+        "ABOUT": _subject,
+        "MESSAGE": lambda e: e["message"].partition("\n")[0],
+    },
+}
+
+
+def metadata(item: Item) -> Item:
+    """Where an item of any kind has its name and namespace."""
+    found: Item = item.get("metadata", item)
+    return found
+
+
+def table(plural: str, items: Sequence[Item]) -> list[str]:
+    """A heading, then a line for each item."""
+    columns = _COLUMNS[plural]
+    if any(metadata(item)["namespace"] != DEFAULT_NAMESPACE for item in items):
+        columns = {"NAMESPACE": lambda item: metadata(item)["namespace"], **columns}
+    rows = [list(columns), *([_cell(read(item)) for read in columns.values()] for item in items)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None or value == "" else visible(str(value))

@@ -1,0 +1,88 @@
+"""`hotseat up`"""
+
+import contextlib
+import socket
+from pathlib import Path
+
+import click
+import uvloop
+
+from hotseat.backends.local.state_folder import StateFolder
+from hotseat.cli import machine, options
+from hotseat.cli.connecting import given_token
+from hotseat.cli.log import logging_to_stderr
+from hotseat.cli.options import option
+from hotseat.cli.watching import Project
+from hotseat.cli.workers import Workers
+from hotseat.model.errors import InvalidInput
+from hotseat.model.values import Duration
+from hotseat.router.forwarding import Network
+
+_DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
+
+
+@click.command()
+@click.argument("paths", metavar="[FILE|DIR]...", nargs=-1, type=click.Path(path_type=Path))
+@options.port
+@option("--api-port", type=options.PORT, default=8081, help="The port of the admin API.")
+@options.host
+@options.state_dir
+@option("--workers", type=click.IntRange(1, 256), default=1, help="Router processes.")
+@option("--no-watch", is_flag=True, help="Apply the files once, and not when they change.")
+@options.shutdown_timeout
+@options.trusted_proxies
+@option("--registry", hidden=True)
+def up(
+    paths: tuple[Path, ...],
+    port: int,
+    api_port: int,
+    host: str,
+    state_dir: Path,
+    workers: int,
+    no_watch: bool,
+    shutdown_timeout: Duration,
+    trusted_proxies: list[Network],
+    registry: str | None,
+) -> None:
+    """Run everything on this machine, until Ctrl-C.
+
+    Applies the manifests, by default ./hotseat.yaml, and again whenever they or their code change.
+    """
+    if registry:
+        raise InvalidInput("--registry is for snapshots, which this release does not have")
+    if Path("-") in paths:
+        raise InvalidInput('"up" reads files; for standard input use "hotseat apply -f -"')
+    folder = StateFolder(state_dir)
+    defaults = [path for path in map(Path, _DEFAULT_MANIFESTS) if path.exists()]
+    project = Project(paths or defaults[:1], folder.root)
+    project.read()
+    token = given_token()
+    machine.raise_open_file_limit()
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(folder.hold())
+        callers = stack.enter_context(machine.listen(host, port, "--port"))
+        api = stack.enter_context(machine.listen(host, api_port, "--api-port"))
+        link = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        token = token or folder.ensure_token()
+        folder.announce(api=machine.url_of(api), router=machine.url_of(callers))
+        routers = Workers(
+            workers, callers, link.getsockname()[1], trusted_proxies, shutdown_timeout
+        )
+        stack.callback(routers.kill_all)
+        routers.start()
+        # Only now, so that the routers start while this loads.
+        from hotseat.cli.embedded import Embedded
+
+        stack.enter_context(logging_to_stderr())
+        embedded = Embedded(
+            folder=folder,
+            project=project,
+            watch=not no_watch,
+            token=token,
+            workers=routers,
+            router_url=machine.url_of(callers),
+            api_listener=api,
+            link_listener=link,
+        )
+        uvloop.run(embedded.run())

@@ -1,0 +1,123 @@
+"""Keeps the server in step with the files that `hotseat up` was given."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace as replace_field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hotseat.client.admin import Admin
+from hotseat.client.applying import Applier, LocalCode, local_code
+from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.keys import Key
+from hotseat.model.manifest import Declared, manifest_files, read_paths
+from hotseat.model.reports import Outcome
+from hotseat.model.resources import SOURCE_FILE, Function, Pool, Resource
+
+_POLL_SECONDS = 0.1
+# Looking may take at most a twentieth of the time.
+_POLL_RATIO = 20
+# A file that is being saved may be empty or missing for a moment.
+_BEFORE_DELETING_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Project:
+    """Polls, since that also works on network and container mounts and through swapped links."""
+
+    def __init__(self, paths: Sequence[Path], state_folder: Path) -> None:
+        self.declared: list[Declared] = []
+        self._paths = paths
+        self._roots = {os.path.abspath(path) for path in paths}
+        self._applier = Applier([state_folder])
+        self._seen: tuple[object, object] = (None, None)
+        self._codes: set[LocalCode] = set()
+
+    def read(self) -> None:
+        """Raises InvalidInput. What it saw is noted first, so that no edit meanwhile is missed."""
+        manifests = self._look_at_manifests()
+        try:
+            declared = read_paths(self._paths)
+            self._codes = {code for item in declared if (code := local_code(item.resource))}
+        finally:
+            self._seen = manifests, self._look_at_code()
+        self._applier.check(declared)
+        self.declared = [_with_source(item) for item in declared]
+
+    def apply(self, admin: Admin) -> None:
+        for applied in self._applier.apply(admin, self.declared):
+            if applied.outcome is not Outcome.UNCHANGED:
+                log.info("%s", applied)
+
+    def delete_the_removed(self, admin: Admin) -> None:
+        declared = {(type(item.resource), item.resource.key) for item in self.declared}
+        kinds: tuple[type[Resource], ...] = (Function, Pool)
+        for kind in kinds:
+            for item in admin.items(kind.plural):
+                metadata = item["metadata"]
+                key = Key(metadata["namespace"], metadata["name"])
+                source = metadata["annotations"].get(SOURCE_FILE, "")
+                if (kind, key) not in declared and self._roots & {source, os.path.dirname(source)}:
+                    with contextlib.suppress(NotFound):
+                        admin.delete(kind, key)
+                        log.info("%s/%s deleted", kind.__name__.lower(), key)
+
+    def watch(self, admin: Admin, stop: threading.Event) -> None:
+        """Apply each edit once the files have stopped changing. Blocks until `stop` is set."""
+        previous, pause = self._seen, _POLL_SECONDS
+        delete_at = retry_at = float("inf")
+        while not stop.wait(pause):
+            began = time.monotonic()
+            seen = self._look_at_manifests(), self._look_at_code()
+            settled, previous = seen == previous, seen
+            pause = (time.monotonic() - began) * _POLL_RATIO if settled else 0
+            pause = max(pause, _POLL_SECONDS)
+            try:
+                if settled and (seen != self._seen or began > retry_at):
+                    delete_at = retry_at = float("inf")
+                    self.read()
+                    self.apply(admin)
+                    delete_at = time.monotonic() + _BEFORE_DELETING_SECONDS
+                elif settled and began > delete_at:
+                    delete_at = float("inf")
+                    self.delete_the_removed(admin)
+            except InvalidInput as error:
+                log.error("nothing was applied; the last good version keeps serving\n%s", error)
+            except (HotseatError, OSError) as error:
+                if not stop.is_set():
+                    log.error("applying failed, and will be tried again: %s", error)
+                retry_at = time.monotonic() + _RETRY_SECONDS
+
+    def _look_at_manifests(self) -> object:
+        return [(path, _stamp(path)) for path in manifest_files(self._paths)]
+
+    def _look_at_code(self) -> object:
+        found: dict[LocalCode, object] = {}
+        for code in self._codes:
+            try:
+                found[code] = self._applier.list_code(code)
+            except InvalidInput as error:
+                found[code] = str(error)
+        return found
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _with_source(item: Declared) -> Declared:
+    metadata = item.resource.metadata
+    annotations = metadata.annotations | {SOURCE_FILE: os.path.abspath(item.source)}
+    resource = replace(item.resource, metadata=replace(metadata, annotations=annotations))
+    return replace_field(item, resource=resource)

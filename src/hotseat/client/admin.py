@@ -1,0 +1,143 @@
+"""The admin API's calls. On the standard library, because a command should start quickly."""
+
+import contextlib
+import http.client
+import json
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.reports import Applied, LogLine, ServerReport
+from hotseat.model.resources import Resource
+from hotseat.model.values import from_json, from_plain
+
+_TIMEOUT_SECONDS = 120
+_PAGE_ITEMS = 2000
+
+Query = Mapping[str, str | None]
+
+
+def connect(url: str, timeout: float | None) -> http.client.HTTPConnection:
+    """A connection to the server that this URL names, never through a proxy."""
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if not parts.hostname or parts.scheme not in ("http", "https"):
+            raise ValueError
+        kind = http.client.HTTPConnection if parts.scheme == "http" else http.client.HTTPSConnection
+        return kind(parts.hostname, parts.port, timeout=timeout, blocksize=1 << 20)
+    except (ValueError, http.client.InvalidURL):
+        raise InvalidInput(f'"{url}" is not a URL; write it like http://127.0.0.1:8081') from None
+
+
+class Admin:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self._token = token
+
+    def server(self) -> ServerReport:
+        return from_plain(self._json("GET", "server"), ServerReport)
+
+    def items(self, plural: str, query: Query | None = None) -> list[Any]:
+        """All items of a list, in their JSON form."""
+        items: list[Any] = []
+        paging: dict[str, str | None] = {**(query or {}), "limit": str(_PAGE_ITEMS)}
+        while True:
+            page = self._json("GET", plural, paging)
+            items += page["items"]
+            if "cursor" not in page:
+                return items
+            paging["cursor"] = page["cursor"]
+
+    def get(self, kind: type[Resource], key: Key) -> Resource:
+        return from_plain(self._json("GET", _path(kind, key)), kind)
+
+    def delete(self, kind: type[Resource], key: Key) -> None:
+        self._json("DELETE", _path(kind, key))
+
+    def restart(self, kind: type[Resource], key: Key) -> None:
+        self._json("POST", f"{_path(kind, key)}/restart")
+
+    def delete_seat(self, seat: SeatKey) -> None:
+        self._json("DELETE", "seats", _seat_query(*seat))
+
+    def apply(self, manifest: bytes) -> list[Applied]:
+        return from_plain(self._json("POST", "apply", body=manifest)["items"], list[Applied])
+
+    def has_code(self, sha256: str) -> bool:
+        try:
+            self._json("GET", f"code/{sha256}")
+        except NotFound:
+            return False
+        return True
+
+    def put_code(self, sha256: str, archive: IO[bytes]) -> None:
+        self._json("PUT", f"code/{sha256}", body=archive)
+
+    def logs(self, function: Key, tenant: str | None, *, follow: bool) -> Iterator[LogLine]:
+        query = {**_seat_query(function, tenant), "follow": str(follow).lower()}
+        with self._call("GET", "logs", query, None, None) as response:
+            for line in response:
+                yield from_json(line, LogLine)
+
+    def _json(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: bytes | IO[bytes] | None = None,
+    ) -> Any:
+        with self._call(method, path, query or {}, body, _TIMEOUT_SECONDS) as response:
+            try:
+                return json.load(response)
+            except ValueError:
+                raise self._not_the_api() from None
+
+    @contextlib.contextmanager
+    def _call(
+        self,
+        method: str,
+        path: str,
+        query: Query,
+        body: bytes | IO[bytes] | None,
+        timeout: float | None,
+    ) -> Iterator[http.client.HTTPResponse]:
+        given = {name: value for name, value in query.items() if value is not None}
+        target = f"/api/v1/{path}?{urlencode(given, errors='surrogateescape')}"
+        headers = {"Authorization": b"Bearer " + self._token.encode(errors="surrogateescape")}
+        try:
+            with contextlib.closing(connect(self.url, timeout)) as connection:
+                connection.request(method, target, body, headers)
+                response = connection.getresponse()
+                if response.status != 200:
+                    raise self._error(response)
+                yield response
+        except (OSError, http.client.HTTPException) as error:
+            raise HotseatError(
+                f'no answer from Hotseat at {self.url} ({error}); is "hotseat up" running?'
+            ) from None
+
+    def _error(self, response: http.client.HTTPResponse) -> HotseatError:
+        try:
+            problem = json.load(response)
+            code, detail = problem["code"], problem["detail"]
+        except (ValueError, KeyError, TypeError):
+            return self._not_the_api()
+        if code == "unknown-function":
+            return self._not_the_api()
+        return {"bad-request": InvalidInput, "not-found": NotFound}.get(code, HotseatError)(detail)
+
+    def _not_the_api(self) -> HotseatError:
+        return HotseatError(
+            f"{self.url} is not Hotseat's admin API; point HOTSEAT_API at --api-port"
+        )
+
+
+def _path(kind: type[Resource], key: Key) -> str:
+    namespace, name = (quote(part, safe="", errors="surrogateescape") for part in key)
+    return f"{kind.plural}/{namespace}/{name}"
+
+
+def _seat_query(function: Key, tenant: str | None) -> Query:
+    return {"namespace": function.namespace, "function": function.name, "tenant": tenant}

@@ -1,0 +1,120 @@
+"""Applying manifests that name code on this machine."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
+
+from msgspec.structs import replace
+
+from hotseat.client.admin import Admin
+from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.keys import Key
+from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
+from hotseat.model.reports import Applied
+from hotseat.model.resources import Function, Pool, Resource, as_manifest, ready_condition
+from hotseat.snapshots.code_pack import Entry, entries, pack
+
+_WAIT_POLL_SECONDS = 0.05
+_PASSING_REASONS = ("Starting", "Updating")
+
+
+class LocalCode(NamedTuple):
+    path: str
+    exclude: tuple[str, ...]
+
+
+def local_code(resource: Resource) -> LocalCode | None:
+    code = resource.spec.code if isinstance(resource, Function) else None
+    return LocalCode(code.path, code.exclude) if code and code.path else None
+
+
+class Applier:
+    """Uploads code, then applies. Code that has not changed is not packed again."""
+
+    def __init__(self, skip: Sequence[Path]) -> None:
+        self._skip = skip
+        self._packed: dict[LocalCode, tuple[list[Entry], str]] = {}
+
+    def list_code(self, code: LocalCode) -> list[Entry]:
+        return entries(Path(code.path), code.exclude, self._skip)
+
+    def check(self, declared: Sequence[Declared]) -> dict[LocalCode, list[Entry]]:
+        """The files of all code that is named, or InvalidInput with each mistake's place."""
+        found: dict[LocalCode, list[Entry]] = {}
+        mistakes = []
+        for item in declared:
+            if (code := local_code(item.resource)) and code not in found:
+                try:
+                    found[code] = self.list_code(code)
+                except InvalidInput as error:
+                    mistakes.append(item.mistake("spec.code.path", str(error)))
+        if mistakes:
+            raise InvalidInput("\n".join(mistakes))
+        return found
+
+    def apply(self, admin: Admin, declared: Sequence[Declared]) -> list[Applied]:
+        """Every mistake that the server could find is found before anything is applied."""
+        self._packed = {
+            code: (files, self._upload(admin, code, files))
+            for code, files in self.check(declared).items()
+        }
+        resources = [self._with_digest(item.resource) for item in declared]
+        resources.sort(key=lambda resource: not isinstance(resource, Pool))
+        return [applied for batch in list(_batches(resources)) for applied in admin.apply(batch)]
+
+    def _upload(self, admin: Admin, code: LocalCode, files: list[Entry]) -> str:
+        before, sha256 = self._packed.get(code, (None, ""))
+        if files == before and admin.has_code(sha256):
+            return sha256
+        with tempfile.TemporaryFile() as archive:
+            sha256 = pack(Path(code.path), code.exclude, self._skip, cast(BinaryIO, archive))
+            if not admin.has_code(sha256):
+                archive.seek(0)
+                admin.put_code(sha256, archive)
+        return sha256
+
+    def _with_digest(self, resource: Resource) -> Resource:
+        code = local_code(resource)
+        if code is None or not isinstance(resource, Function) or resource.spec.code is None:
+            return resource
+        uploaded = replace(resource.spec.code, sha256=self._packed[code][1])
+        return replace(resource, spec=replace(resource.spec, code=uploaded))
+
+
+def _batches(resources: Iterable[Resource]) -> Iterator[bytes]:
+    """Manifests that each stay within the limit, which many files together may pass."""
+    batch: list[bytes] = []
+    size = 2
+    for resource in resources:
+        text = json.dumps(as_manifest(resource), ensure_ascii=False, separators=(",", ":")).encode()
+        if len(text) + 3 > MAX_MANIFEST_BYTES:
+            raise InvalidInput(f"{resource.title} is past the limit of 4 MiB; use code.path")
+        if size + len(text) + 1 > MAX_MANIFEST_BYTES:
+            yield b"[%b]" % b",".join(batch)
+            batch, size = [], 2
+        batch.append(text)
+        size += len(text) + 1
+    if batch:
+        yield b"[%b]" % b",".join(batch)
+
+
+def wait_until_ready(
+    admin: Admin, wanted: Iterable[tuple[type[Resource], Key]], seconds: float
+) -> None:
+    """Raises HotseatError once one is stuck, or the time is up."""
+    deadline = time.monotonic() + seconds
+    for kind, key in wanted:
+        while True:
+            resource = admin.get(kind, key)
+            ready = ready_condition(resource)
+            if ready and ready.status == "True":
+                break
+            why = f"{ready.reason}: {ready.message}".removesuffix(": ") if ready else "not seen yet"
+            if ready and ready.reason not in _PASSING_REASONS:
+                raise HotseatError(f"{resource.title} is not ready: {why}")
+            if time.monotonic() > deadline:
+                raise HotseatError(f"{resource.title} is not ready after {seconds:g} s: {why}")
+            time.sleep(_WAIT_POLL_SECONDS)

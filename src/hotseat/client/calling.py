@@ -1,0 +1,37 @@
+"""How to reach a function through the router."""
+
+from urllib.parse import quote
+
+from hotseat.model.errors import InvalidInput
+from hotseat.model.keys import DEFAULT_TENANT
+from hotseat.model.resources import Function, Route
+from hotseat.model.rules import TENANT_PLACEHOLDER
+
+
+def address(function: Function, tenant: str | None, path: str) -> tuple[str, dict[str, str]]:
+    """The target and headers of a request for `path`: directly, or else below a route's prefix."""
+    headers = {} if tenant is None else {"X-Hotseat-Tenant": tenant}
+    if function.spec.is_direct:
+        return f"/fn/{function.key}{path}", headers
+    route = route_for(function, tenant)
+    named = tenant or DEFAULT_TENANT
+    if route.tenant or TENANT_PLACEHOLDER in f"{route.host}{route.prefix}":
+        headers = {}
+    if route.host:
+        headers["Host"] = route.host.replace(TENANT_PLACEHOLDER, named)
+    prefix = route.prefix.replace(TENANT_PLACEHOLDER, quote(named, safe="")).rstrip("/")
+    return prefix + path, headers
+
+
+def route_for(function: Function, tenant: str | None) -> Route:
+    for route in function.spec.routes:
+        # A host is read in lower case, so it could name another tenant than the one meant.
+        in_host = TENANT_PLACEHOLDER in (route.host or "")
+        fits_host = tenant is None or (quote(tenant, safe="") == tenant.lower() == tenant)
+        if in_host and not (fits_host and "." not in (tenant or "")):
+            continue
+        if tenant is None or route.tenant in (None, tenant):
+            return route
+    raise InvalidInput(
+        f'no route of {function.title} can name this tenant; set "direct: true" on the function'
+    )

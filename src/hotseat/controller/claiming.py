@@ -1,0 +1,95 @@
+"""What happens on a tenant's first request, once the controller has heard of it."""
+
+import asyncio
+import contextlib
+import secrets
+from dataclasses import dataclass
+
+from hotseat.backends.protocols import Conflict
+from hotseat.controller.pools import Pools
+from hotseat.controller.world import World
+from hotseat.decisions.versions import Option
+from hotseat.model.errors import InstanceGone, StartFailed
+from hotseat.model.instances import Claim, Instance, Phase
+from hotseat.model.keys import Key, SeatKey
+
+_MAX_CANDIDATES = 10
+
+
+@dataclass
+class Attempt:
+    """One try at giving a seat one more instance. `instance` is set once it has claimed one."""
+
+    seat: SeatKey
+    option: Option
+    replacing: bool
+    instance: Instance | None = None
+
+    @property
+    def pool(self) -> Key:
+        return Key(self.seat.function.namespace, self.option.version.program.pool)
+
+
+class Claimer:
+    def __init__(self, world: World, pools: Pools) -> None:
+        self._world = world
+        self._pools = pools
+        self._assigning: dict[Key, asyncio.Timeout] = {}
+        world.instances.listen(self._instance_changed)
+
+    async def run(self, attempt: Attempt) -> Instance:
+        """Return a Serving instance, or raise StartFailed. The seat retires one left Claimed."""
+        program = attempt.option.version.program
+        env = await self._world.backend.read_env(attempt.pool.namespace, program.env_from)
+        for _ in range(_MAX_CANDIDATES):
+            with contextlib.suppress(Conflict, InstanceGone):
+                instance = await self._claim(attempt)
+                await self._assign(instance, attempt, env | program.env)
+                return await self._world.backend.advance(instance, Phase.SERVING)
+            if attempt.instance is not None:
+                await self._world.retire(attempt.instance)
+                attempt.instance = None
+        raise StartFailed(f"{_MAX_CANDIDATES} instances in a row were lost as they were claimed")
+
+    async def _claim(self, attempt: Attempt) -> Instance:
+        async with self._pools.reserve(attempt.pool) as (warm, start):
+            claim = Claim(
+                seat=attempt.seat,
+                revision=attempt.option.version.revision,
+                secret=secrets.token_hex(16),
+                start=start,
+            )
+            attempt.instance = await self._world.backend.claim(warm, claim)
+        return attempt.instance
+
+    async def _assign(self, instance: Instance, attempt: Attempt, env: dict[str, str]) -> None:
+        world = self._world
+        pool = world.pools.get(instance.pool)
+        if pool is None:
+            raise InstanceGone("its pool was deleted")
+        limit = pool.spec.start_timeout
+        try:
+            async with asyncio.timeout(limit.seconds) as self._assigning[instance.key]:
+                await world.agent.assign(instance, attempt.option.version.program, env)
+        except InstanceGone:
+            raise
+        except StartFailed as failure:
+            detail = failure.detail or await world.backend.last_output(instance)
+            raise StartFailed(failure.summary, detail) from None
+        except TimeoutError:
+            ended = world.instances.get(instance.key, instance).ended
+            cause = ended or f"was not ready within the pool's startTimeout ({limit})"
+            detail = await world.backend.last_output(instance)
+            raise StartFailed(f"its process {cause}", detail) from None
+        finally:
+            del self._assigning[instance.key]
+
+    def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
+        """Stop waiting for an instance that has ended."""
+        if (
+            new
+            and new.ended
+            and (timeout := self._assigning.get(new.key))
+            and not timeout.expired()
+        ):
+            timeout.reschedule(0)

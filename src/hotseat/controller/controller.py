@@ -1,0 +1,100 @@
+"""The controller: its parts, in the order that they must hear of a change."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from datetime import timedelta
+from time import monotonic
+
+from hotseat.controller.functions import Functions
+from hotseat.controller.pools import Pools
+from hotseat.controller.retiring import Retirer
+from hotseat.controller.rollouts import Rollouts
+from hotseat.controller.routers import Routers
+from hotseat.controller.seat_state import SeatState
+from hotseat.controller.seats import Seats
+from hotseat.controller.world import World
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import SeatKey
+from hotseat.model.problems import ErrorCode
+from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
+from hotseat.model.values import now
+
+_FRESH_LOAD_SECONDS = 0.25
+
+
+class Controller:
+    def __init__(self, world: World, routers: Routers) -> None:
+        self.world = world
+        self.routers = routers
+        pools = Pools(world)
+        rollouts = Rollouts(world, pools)
+        self._seats = Seats(world, pools, rollouts, routers)
+        functions = Functions(world, rollouts, routers)
+        self._parts = (pools, rollouts, functions, self._seats, Retirer(world, routers))
+
+    def start(self) -> None:
+        """Take up whatever the backend holds."""
+        for part in self._parts:
+            part.start()
+
+    async def close(self) -> None:
+        """Stop deciding. The instances are left as they are."""
+        for part in self._parts:
+            await part.close()
+
+    async def delete_seat(self, key: SeatKey) -> bool:
+        return await self._seats.delete(key)
+
+    def totals(self) -> tuple[int, Counter[ErrorCode]]:
+        return self.routers.totals()
+
+    async def seats(self) -> list[SeatReport]:
+        await self._refresh_loads()
+        return [report for seat in self._seats if (report := self._seat_report(seat))]
+
+    async def instances(self) -> list[InstanceReport]:
+        await self._refresh_loads()
+        return [self._instance_report(i) for i in self.world.instances.values() if not i.ended]
+
+    async def _refresh_loads(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.routers.settle(report_all=True), _FRESH_LOAD_SECONDS)
+
+    def _seat_report(self, seat: SeatState) -> SeatReport | None:
+        key, loads = seat.key, self.routers.loads
+        instances = [i for i in self.world.of_seat[key] if not i.ended]
+        if not (instances or seat.attempt or seat.failure or loads.queued(key)):
+            return None
+        failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
+        requested_at = monotonic() if loads.busy(key) else seat.requested_at
+        return SeatReport(
+            namespace=key.function.namespace,
+            function=key.function.name,
+            tenant=key.tenant,
+            phase=SeatPhase.FAILED if failed else SeatPhase.ACTIVE,
+            instances=tuple(i.name for i in instances),
+            in_flight=sum(map(loads.running, instances)),
+            queued=loads.queued(key),
+            last_request_at=(
+                None
+                if requested_at is None
+                else now() - timedelta(seconds=monotonic() - requested_at)
+            ),
+            message=seat.waiting_for or str(seat.failure or ""),
+        )
+
+    def _instance_report(self, instance: Instance) -> InstanceReport:
+        seat = instance.seat
+        return InstanceReport(
+            name=instance.name,
+            namespace=instance.pool.namespace,
+            pool=instance.pool.name,
+            phase=instance.phase,
+            function=seat.function.name if seat else None,
+            tenant=seat.tenant if seat else None,
+            address=f"{instance.host}:{instance.port}",
+            pid=instance.pid,
+            in_flight=self.routers.loads.running(instance),
+            created_at=instance.created_at,
+        )

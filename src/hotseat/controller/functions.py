@@ -1,0 +1,131 @@
+"""Tells routers of each function, and writes its status."""
+
+import logging
+
+from msgspec.structs import replace
+
+from hotseat.backends.protocols import Conflict
+from hotseat.controller.rollouts import Rollouts
+from hotseat.controller.routers import Routers
+from hotseat.controller.world import World
+from hotseat.decisions.conditions import Verdict, conditions
+from hotseat.decisions.routes import RouteTable
+from hotseat.decisions.versions import improvements
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import Key
+from hotseat.model.resources import Function, FunctionStatus, ready_condition
+from hotseat.model.values import now
+from hotseat.reconcile.queue import WorkQueue
+from hotseat.wire.messages import Policy
+
+# A status costs a pass over the function's instances, which each claim must not pay for.
+_STATUS_DELAY_SECONDS = 0.1
+_REPORTED_BY_NOBODY_ELSE = ("PoolNotFound", "WrongForPool", "CodeUnavailable", "RouteConflict")
+
+log = logging.getLogger(__name__)
+
+
+class Functions:
+    def __init__(self, world: World, rollouts: Rollouts, routers: Routers) -> None:
+        self._world = world
+        self._rollouts = rollouts
+        self._routers = routers
+        self._routes = RouteTable()
+        self._queue = WorkQueue("function", self._reconcile)
+
+    def start(self) -> None:
+        self._world.functions.listen(self._function_changed)
+        self._world.instances.listen(self._instance_changed)
+        self._rollouts.on_change.append(self._options_changed)
+
+    async def close(self) -> None:
+        await self._queue.close()
+
+    def _function_changed(self, old: Function | None, new: Function | None) -> None:
+        if old and new and old.metadata.generation == new.metadata.generation:
+            return
+        function = new or old
+        assert function is not None
+        key = function.key
+        affected = {key, *(rival for _, rival, _ in self._routes.rivals(key))}
+        policy = _policy(new) if new else None
+        self._routers.publish_function(key, policy)
+        if policy is None:
+            self._routes.remove(key)
+        else:
+            self._routes.put(key, policy.created_at, policy.routes)
+        for other in affected.union(rival for _, rival, _ in self._routes.rivals(key)):
+            self._queue.add(other)
+
+    def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
+        if (instance := new or old) and instance.seat:
+            self._options_changed(instance.seat.function)
+
+    def _options_changed(self, key: Key) -> None:
+        self._queue.add_after(key, _STATUS_DELAY_SECONDS)
+
+    async def _reconcile(self, key: Key) -> None:
+        function = self._world.functions.get(key)
+        if function is None:
+            return
+        verdict, before = self._readiness(key), ready_condition(function)
+        if verdict.holds and not (before and before.status == "True"):
+            # Ready means that no new request meets the old version, at any router.
+            await self._routers.settle()
+            if self._world.functions.get(key) is not function:
+                self._queue.add(key)
+                return
+            verdict = self._readiness(key)
+        if verdict.reason in _REPORTED_BY_NOBODY_ELSE and verdict.message != getattr(
+            before, "message", None
+        ):
+            log.warning("%s: %s", key, verdict.message)
+        status = FunctionStatus(
+            observed_generation=function.metadata.generation,
+            conditions=conditions({"Ready": verdict}, function.status.conditions, now()),
+            seats=len({i.seat for i in self._world.of_function[key] if i.alive_in(Phase.SERVING)}),
+            versions=self._rollouts.versions(key),
+        )
+        if status != function.status:
+            try:
+                await self._world.store.write_status(replace(function, status=status))
+            except Conflict:
+                self._queue.add(key)
+
+    def _readiness(self, key: Key) -> Verdict:
+        rollouts = self._rollouts
+        newest = rollouts.versions(key)[0]
+        if verdict := rollouts.pending(key) or rollouts.obstacle(key, newest):
+            return verdict
+        options = rollouts.options(key, {})
+        stale = sum(
+            i.alive_in(Phase.CLAIMED, Phase.SERVING) and bool(improvements(i, options))
+            for i in self._world.of_function[key]
+        )
+        failure = rollouts.failure(key, newest)
+        if failure and (stale or not newest.started):
+            kept = "; the last good version keeps serving" if stale or len(options) > 1 else ""
+            message = f"{failure.summary}{kept}\n{failure.detail}".rstrip()
+            return Verdict(False, "StartFailed", message)
+        if stale:
+            return Verdict(False, "Updating", f"instances still to be replaced: {stale}")
+        for route, rival, wins in self._routes.rivals(key):
+            if wins:
+                where = f"{route.host or ''}{route.prefix}"
+                message = f'the older function "{rival}" has the route {where}; change one of them'
+                return Verdict(False, "RouteConflict", message)
+        return Verdict(True, "Ready")
+
+
+def _policy(function: Function) -> Policy:
+    spec, created_at = function.spec, function.metadata.creation_timestamp
+    assert created_at is not None
+    return Policy(
+        key=function.key,
+        created_at=created_at,
+        routes=spec.routes,
+        direct=spec.is_direct,
+        tenants=spec.tenants,
+        timeout=spec.timeout,
+        queue=spec.queue,
+    )

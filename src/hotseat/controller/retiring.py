@@ -1,0 +1,77 @@
+"""Stops a Draining instance once no router can send it a request, and none is still running."""
+
+from hotseat.controller.routers import Routers
+from hotseat.controller.world import World
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import Key
+from hotseat.model.resources import Function, FunctionSpec
+from hotseat.model.values import now
+from hotseat.reconcile.queue import WorkQueue
+from hotseat.wire.messages import SeatLoad
+
+_DEFAULT_DRAIN_SECONDS = FunctionSpec(pool="any").drain_timeout.seconds
+
+
+class Retirer:
+    def __init__(self, world: World, routers: Routers) -> None:
+        self._world = world
+        self._routers = routers
+        self._out_of_view: set[Key] = set()
+        self._orphans_drain_seconds: dict[Key, float] = {}
+        self._queue = WorkQueue("instance", self._reconcile)
+
+    def start(self) -> None:
+        self._world.instances.listen(self._instance_changed)
+        self._world.functions.listen(self._function_changed)
+        self._routers.on_load.append(self._load_changed)
+
+    async def close(self) -> None:
+        await self._queue.close()
+
+    def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
+        if new is None:
+            assert old is not None
+            self._out_of_view.discard(old.key)
+            self._orphans_drain_seconds.pop(old.key, None)
+        elif new.phase is Phase.DRAINING:
+            self._queue.add(new.key)
+
+    def _function_changed(self, old: Function | None, new: Function | None) -> None:
+        if old and not new:
+            for instance in self._world.of_function[old.key]:
+                self._orphans_drain_seconds[instance.key] = old.spec.drain_timeout.seconds
+
+    def _load_changed(self, load: SeatLoad) -> None:
+        for instance in self._world.of_seat[load.key]:
+            if instance.key in self._out_of_view and instance.name not in load.running:
+                self._queue.add(instance.key)
+
+    async def _reconcile(self, key: Key) -> None:
+        instance = self._world.instances.get(key)
+        if instance is None:
+            return
+        if instance.seat and key not in self._out_of_view:
+            # Also for one that has died: its address must not be reused under a router's old view.
+            await self._routers.settle(instance.seat)
+            self._out_of_view.add(key)
+            instance = self._world.instances.get(key, instance)
+        if (
+            instance.seat
+            and not instance.ended
+            and (running := self._routers.loads.running(instance))
+        ):
+            left = self._drain_seconds(instance) - (now() - instance.since).total_seconds()
+            if left > 0:
+                self._queue.add_after(key, left)
+                return
+            message = f"stopping {instance.name} at drainTimeout; open requests cut: {running}"
+            self._world.record(
+                instance.seat, "DrainTimeout", message, instance=instance, warning=True
+            )
+        await self._world.backend.release(instance)
+
+    def _drain_seconds(self, instance: Instance) -> float:
+        function = self._world.functions.get(instance.seat.function) if instance.seat else None
+        if function is not None:
+            return function.spec.drain_timeout.seconds
+        return self._orphans_drain_seconds.get(instance.key, _DEFAULT_DRAIN_SECONDS)

@@ -1,0 +1,202 @@
+"""Which versions of each function can be started, and how each has fared."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from time import monotonic
+
+from hotseat.controller.pools import Pools
+from hotseat.controller.world import World
+from hotseat.decisions import versions as decide
+from hotseat.decisions.backoff import Backoff
+from hotseat.decisions.conditions import Verdict
+from hotseat.decisions.versions import Option, Versions
+from hotseat.model.errors import HotseatError, StartFailed
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.resources import Code, Function, FunctionVersion
+from hotseat.model.rules import mismatches
+from hotseat.reconcile.tasks import Tasks
+
+# One tenant's failure may be that tenant's own. After this many, all tenants back off together.
+_TENANTS_TO_BLAME_VERSION = 3
+_SWEEP_SECONDS = 60
+
+
+@dataclass
+class _Trouble:
+    """The failures of one version on one pool revision."""
+
+    failure: StartFailed
+    pool_revision: str
+    tenants: set[str] = field(default_factory=set)
+    backoff: Backoff = field(default_factory=Backoff)
+
+
+@dataclass
+class _Rollout:
+    versions: Versions
+    troubles: dict[str, _Trouble] = field(default_factory=dict)
+    fetching: asyncio.Task[None] | None = None  # the newest version's code
+    fetch_error: str = ""
+
+
+class Rollouts:
+    def __init__(self, world: World, pools: Pools) -> None:
+        self.on_change: list[Callable[[Key], None]] = []  # in a function's spec or its options
+        self._world = world
+        self._pools = pools
+        self._rollouts: dict[Key, _Rollout] = {}
+        self._tasks = Tasks()
+
+    def start(self) -> None:
+        self._world.functions.listen(self._function_changed)
+        self._pools.on_change.append(self._pool_changed)
+        self._tasks.start(self._sweep_code())
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    def versions(self, key: Key) -> Versions:
+        return self._rollouts[key].versions
+
+    def options(self, key: Key, seat_backoffs: Mapping[str, Backoff]) -> list[Option]:
+        """What a seat could start now or after a pause, newest first."""
+        versions = self._rollouts[key].versions
+        usable = [version for version in versions if self.obstacle(key, version) is None]
+        # A pool and its function often change together, and the one needs the other.
+        if len(usable) > 1 and usable[0] is versions[0] and self.pending(key):
+            del usable[0]
+        options = []
+        for version in usable:
+            trouble = None if version.started else self._trouble(key, version)
+            own = seat_backoffs.get(version.revision, Backoff())
+            not_before = max(own.until, trouble.backoff.until) if trouble else own.until
+            pool_revision = self._pool_revision(key, version)
+            options.append(Option(version, pool_revision, not_before, trouble is not None))
+        return options
+
+    def obstacle(self, key: Key, version: FunctionVersion) -> Verdict | None:
+        """Why this version is not even worth trying."""
+        program, rollout = version.program, self._rollouts[key]
+        pool_key = Key(key.namespace, program.pool)
+        pool = self._pools.current(pool_key)
+        if pool is None:
+            return Verdict(False, "PoolNotFound", f'there is no pool "{pool_key}"; apply one')
+        if failure := self._pools.broken(pool_key):
+            message = f'pool "{pool_key}" cannot start instances: {failure}'
+            return Verdict(False, "PoolNotReady", message)
+        for field_name, problem in mismatches(program, pool.spec):
+            return Verdict(False, "WrongForPool", f"{field_name}: {problem}")
+        if program.code and program.code.path and not program.code.sha256:
+            message = 'code.path was not uploaded; apply the manifest with "hotseat apply"'
+            return Verdict(False, "CodeNotUploaded", message)
+        if version is rollout.versions[0] and rollout.fetch_error:
+            return Verdict(False, "CodeUnavailable", rollout.fetch_error)
+        return None
+
+    def pending(self, key: Key) -> Verdict | None:
+        """What the newest version is waiting for."""
+        rollout = self._rollouts[key]
+        pool = Key(key.namespace, rollout.versions[0].program.pool)
+        if pool in self._world.pools and self._pools.updating(pool):
+            return Verdict(False, "Updating", f'waiting for pool "{pool}"')
+        if rollout.fetching and not rollout.fetch_error:
+            return Verdict(False, "Updating", "fetching the code")
+        return None
+
+    def failure(self, key: Key, version: FunctionVersion) -> StartFailed | None:
+        """How this version's last start went wrong, unless one has gone right since."""
+        trouble = self._trouble(key, version)
+        return trouble.failure if trouble else None
+
+    def started(self, key: Key, revision: str) -> None:
+        if rollout := self._rollouts.get(key):
+            before = rollout.versions
+            rollout.versions = decide.with_started(before, revision)
+            rollout.troubles.pop(revision, None)
+            if rollout.versions != before:
+                self._announce(key)
+
+    def failed(self, seat: SeatKey, option: Option, failure: StartFailed) -> None:
+        key, version = seat.function, option.version
+        if key not in self._rollouts or version not in self.versions(key):
+            return
+        trouble = self._trouble(key, version) or _Trouble(failure, option.pool_revision)
+        self._rollouts[key].troubles[version.revision] = trouble
+        trouble.failure = failure
+        if len(trouble.tenants) < _TENANTS_TO_BLAME_VERSION:
+            trouble.tenants.add(seat.tenant)
+        if len(trouble.tenants) == _TENANTS_TO_BLAME_VERSION:
+            trouble.backoff = trouble.backoff.after_failure(monotonic())
+        if not version.started:
+            self._announce(key)
+
+    def _pool_revision(self, key: Key, version: FunctionVersion) -> str:
+        pool = self._pools.current(Key(key.namespace, version.program.pool))
+        return pool.revision if pool else ""
+
+    def _trouble(self, key: Key, version: FunctionVersion) -> _Trouble | None:
+        trouble = self._rollouts[key].troubles.get(version.revision)
+        if trouble and trouble.pool_revision == self._pool_revision(key, version):
+            return trouble
+        return None
+
+    def _function_changed(self, old: Function | None, new: Function | None) -> None:
+        if new is None:
+            assert old is not None
+            _stop_fetching(self._rollouts.pop(old.key))
+            self._announce(old.key)
+        elif old is None or new.metadata.generation != old.metadata.generation:
+            rollout = self._rollouts.setdefault(new.key, _Rollout(new.status.versions))
+            newest = decide.function_version(new)
+            if old is None or newest.revision != rollout.versions[0].revision:
+                self._begin(new.key, rollout, newest)
+            self._announce(new.key)
+
+    def _begin(self, key: Key, rollout: _Rollout, newest: FunctionVersion) -> None:
+        failed = set(rollout.troubles)
+        failed.update(v.revision for v in rollout.versions[:1] if rollout.fetch_error)
+        rollout.versions = decide.with_newest(rollout.versions, newest, failed)
+        rollout.troubles.clear()
+        _stop_fetching(rollout)
+        code = newest.program.code
+        if code is not None and code.sha256:
+            rollout.fetching = self._tasks.start(self._fetch(key, rollout, code))
+
+    async def _fetch(self, key: Key, rollout: _Rollout, code: Code) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                await self._world.agent.prepare(code)
+                break
+            except HotseatError as error:
+                rollout.fetch_error = str(error)
+            self._announce(key)
+            backoff = backoff.after_failure(monotonic())
+            await asyncio.sleep(backoff.pause + 0.001)
+        rollout.fetching, rollout.fetch_error = None, ""
+        self._announce(key)
+
+    def _pool_changed(self, pool: Key) -> None:
+        for key, rollout in self._rollouts.items():
+            if any(Key(key.namespace, v.program.pool) == pool for v in rollout.versions):
+                self._announce(key)
+
+    def _announce(self, key: Key) -> None:
+        for listener in self.on_change:
+            listener(key)
+
+    def _code_in_use(self) -> Iterator[Code]:
+        for rollout in self._rollouts.values():
+            yield from (v.program.code for v in rollout.versions if v.program.code)
+
+    async def _sweep_code(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            await self._world.agent.sweep(list(self._code_in_use()))
+
+
+def _stop_fetching(rollout: _Rollout) -> None:
+    if rollout.fetching is not None:
+        rollout.fetching.cancel()
+    rollout.fetching, rollout.fetch_error = None, ""

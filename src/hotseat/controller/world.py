@@ -1,0 +1,81 @@
+"""What every part of the controller reads and writes through."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Iterable
+from typing import Protocol
+
+from hotseat.backends.protocols import Conflict, Instances, Store
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.reports import Event
+from hotseat.model.resources import Code, Function, Pool, Program
+from hotseat.model.values import now
+
+log = logging.getLogger(__name__)
+
+
+class Assigner(Protocol):
+    """The agent, as a controller sees it."""
+
+    async def prepare(self, code: Code) -> None:
+        """Make sure that the code can be had. Raises HotseatError."""
+
+    async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
+        """Return once a claimed instance serves this program. Raises StartFailed."""
+
+    async def sweep(self, in_use: Iterable[Code]) -> None:
+        """Let go of all other code."""
+
+
+class World:
+    def __init__(self, store: Store, backend: Instances, agent: Assigner) -> None:
+        self.store = store
+        self.backend = backend
+        self.agent = agent
+        self.pools = store.watch(Pool)
+        self.functions = store.watch(Function)
+        self.instances = backend.watch()
+        self.in_pool = self.instances.index(lambda i: i.pool)
+        self.in_phase = self.instances.index(lambda i: (i.pool, i.phase))
+        self.of_revision = self.instances.index(lambda i: (i.pool, i.pool_revision))
+        self.of_seat = self.instances.index(lambda i: i.seat)
+        self.of_function = self.instances.index(lambda i: i.seat and i.seat.function)
+
+    def serving(self, seat: SeatKey) -> list[Instance]:
+        return [i for i in self.of_seat[seat] if i.alive_in(Phase.SERVING)]
+
+    async def retire(self, instance: Instance) -> None:
+        """Begin an instance's end, unless it has left the phase that this was decided in."""
+        if instance.phase is not Phase.DRAINING:
+            with contextlib.suppress(Conflict):
+                await self.backend.advance(instance, Phase.DRAINING)
+
+    def record(
+        self,
+        about: Key | SeatKey,
+        reason: str,
+        message: str,
+        *,
+        instance: Instance | None = None,
+        warning: bool = False,
+    ) -> None:
+        """Leave an event about a seat or, given a plain key, a pool."""
+        seat = about if isinstance(about, SeatKey) else None
+        key = about.function if isinstance(about, SeatKey) else about
+        self.store.record(
+            Event(
+                time=now(),
+                type="Warning" if warning else "Normal",
+                reason=reason,
+                message=message,
+                namespace=key.namespace,
+                pool=instance.pool.name if instance else None if seat else key.name,
+                function=key.name if seat else None,
+                tenant=seat.tenant if seat else None,
+                instance=instance.name if instance else None,
+            )
+        )
+        subject = f"{key} {json.dumps(seat.tenant, ensure_ascii=False)}" if seat else f"pool {key}"
+        log.log(logging.WARNING if warning else logging.INFO, "%s: %s", subject, message)

@@ -1,0 +1,67 @@
+"""The record of one running server."""
+
+import enum
+from datetime import datetime
+
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.resources import Runtime, Value
+
+
+class Phase(enum.StrEnum):
+    """An instance only moves down this list, and may skip to the end from anywhere."""
+
+    STARTING = "Starting"
+    WARM = "Warm"
+    CLAIMED = "Claimed"
+    SERVING = "Serving"
+    DRAINING = "Draining"
+
+
+class Start(enum.StrEnum):
+    """What a request waited for: the value of `X-Hotseat-Start`."""
+
+    REUSED = "reused"
+    CLAIMED = "claimed"
+    COLD = "cold"
+
+
+class Claim(Value, frozen=True, kw_only=True):
+    """Binds an instance to a seat for life. Its gate admits only requests that carry `secret`."""
+
+    seat: SeatKey
+    revision: str
+    secret: str
+    start: Start
+
+
+class Instance(Value, frozen=True, kw_only=True):
+    """`ended` says how the server stopped, if it has. Its address stays its own until release."""
+
+    name: str
+    pool: Key
+    pool_revision: str
+    runtime: Runtime
+    readiness_path: str | None = None
+    phase: Phase
+    since: datetime
+    created_at: datetime
+    host: str
+    port: int
+    pid: int | None = None
+    claim: Claim | None = None
+    ended: str | None = None
+
+    @property
+    def key(self) -> Key:
+        return Key(self.pool.namespace, self.name)
+
+    @property
+    def seat(self) -> SeatKey | None:
+        return self.claim.seat if self.claim else None
+
+    @property
+    def gated(self) -> bool:
+        return self.runtime is Runtime.PYTHON
+
+    def alive_in(self, *phases: Phase) -> bool:
+        return self.ended is None and self.phase in phases

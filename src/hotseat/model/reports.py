@@ -1,0 +1,90 @@
+"""What the admin API tells of things that nobody declares."""
+
+import enum
+from datetime import datetime
+
+from hotseat.model.instances import Phase
+from hotseat.model.keys import Key
+from hotseat.model.resources import Value
+
+
+class SeatPhase(enum.StrEnum):
+    ACTIVE = "Active"
+    FAILED = "Failed"
+
+
+class SeatReport(Value, frozen=True, kw_only=True):
+    """One tenant of one function. `message` says why it failed, or what it waits for."""
+
+    namespace: str
+    function: str
+    tenant: str
+    phase: SeatPhase
+    instances: tuple[str, ...]
+    in_flight: int
+    queued: int
+    last_request_at: datetime | None
+    last_snapshot_at: datetime | None = None
+    snapshot_bytes: int | None = None
+    message: str = ""
+
+
+class InstanceReport(Value, frozen=True, kw_only=True):
+    """One running server. `function` and `tenant` are null until it is claimed."""
+
+    name: str
+    namespace: str
+    pool: str
+    phase: Phase
+    function: str | None
+    tenant: str | None
+    address: str
+    pid: int | None
+    in_flight: int
+    created_at: datetime
+
+
+class Event(Value, frozen=True, kw_only=True):
+    """Something that happened to a pool, a function or a seat. `type` is Normal or Warning."""
+
+    time: datetime
+    type: str
+    reason: str
+    message: str
+    namespace: str
+    pool: str | None = None
+    function: str | None = None
+    tenant: str | None = None
+    instance: str | None = None
+
+
+class Outcome(enum.StrEnum):
+    CREATED = "created"
+    CONFIGURED = "configured"
+    UNCHANGED = "unchanged"
+
+
+class Applied(Value, frozen=True, kw_only=True):
+    """What applying one resource did."""
+
+    kind: str
+    namespace: str
+    name: str
+    outcome: Outcome
+
+    def __str__(self) -> str:
+        return f"{self.kind.lower()}/{Key(self.namespace, self.name)} {self.outcome}"
+
+
+class LogLine(Value, frozen=True, kw_only=True):
+    """One line that an instance printed."""
+
+    instance: str
+    text: str
+
+
+class ServerReport(Value, frozen=True, kw_only=True):
+    """The server itself. `router` is the URL that callers use."""
+
+    version: str
+    router: str

@@ -1,0 +1,206 @@
+"""A caller's connection: one exchange at a time, in the order asked."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import socket
+import struct
+from typing import TYPE_CHECKING, cast
+
+from hotseat.proxy.bodies import Chunked, Sized
+from hotseat.proxy.connection import Connection
+from hotseat.proxy.exchange import Exchange
+from hotseat.proxy.heads import CHUNKED, MAX_HEAD_BYTES, Malformed, RequestParser
+
+if TYPE_CHECKING:
+    from hotseat.proxy.server import Proxy
+
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+# A request may be on its way when draining begins, and closing under it would fail it.
+_DRAIN_IDLE_SECONDS = 0.3
+
+
+class Caller(Connection):
+    """A caller that closes its sending side has left: that cannot be told from closing both."""
+
+    address: str
+
+    def __init__(self, proxy: Proxy) -> None:
+        super().__init__()
+        self.proxy = proxy
+        self.exchange: Exchange | None = None
+        self.memo: object = None  # for the handler: what it has worked out about this connection
+        self._parser = RequestParser(proxy.request_names)
+        self._unread = b""
+        self._advancing = False
+        self._closing = False
+        self._unsent_bytes = 0
+        # A time of 0 is filled in by the next tick, which keeps the clock off a request's path.
+        self._waiting_since = 0.0
+        self._stalled_since = 0.0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        peer = transport.get_extra_info("peername")
+        self.address = peer[0].removeprefix("::ffff:") if peer else "unknown"
+        self.proxy.connections.add(self)
+        self.proxy.callers.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self._closing:
+            return
+        if self._unread:
+            self._unread += data
+        else:
+            self._unread = data
+            self._waiting_since = 0.0
+        self.advance()
+
+    def advance(self) -> None:
+        """Use what has been read, as far as the current exchange allows."""
+        if self._advancing:
+            return
+        self._advancing = True
+        try:
+            while self._unread:
+                exchange = self.exchange
+                if exchange is None:
+                    if self.write_paused or not self._begin():
+                        break
+                elif exchange.body is not None:
+                    self._unread = exchange.feed(self._unread)
+                else:
+                    break
+        except Malformed as error:
+            self.refuse(400, f"the request is not valid HTTP: {error}")
+        except Exception:
+            self.transport.abort()
+            raise
+        finally:
+            self._advancing = False
+        exchange = self.exchange
+        if self._unread or self.read_paused or (exchange and exchange.body):
+            self.regulate()
+
+    def _begin(self) -> bool:
+        data = self._unread.lstrip(b"\r\n")
+        end = data.find(b"\r\n\r\n", 0, MAX_HEAD_BYTES) + 4
+        if end < 4:
+            self._check_partial_head(data)
+            return False
+        request = self._parser.parse(data[:end])
+        self._unread = data[end:]
+        self.exchange = exchange = Exchange(self, request)
+        if request.length:
+            chunked = request.length == CHUNKED
+            exchange.body = Chunked(self.proxy.request_names) if chunked else Sized(request.length)
+            self._unread = exchange.feed(self._unread)
+        self.proxy.handler.handle(exchange)
+        return True
+
+    def _check_partial_head(self, data: bytes) -> None:
+        if len(self._unread) >= MAX_HEAD_BYTES:
+            self.refuse(431, "the request's head is longer than 64 KiB")
+        elif data and not data[:1].isupper():
+            raise Malformed("it does not begin with a method; this port speaks plain HTTP")
+        elif b"\n\n" in data:
+            raise Malformed("its lines do not end with CRLF")
+
+    def regulate(self) -> None:
+        """Read only while what is read has somewhere to go."""
+        exchange = self.exchange
+        if exchange is not None and exchange.body is not None:
+            pause = exchange.congested
+        else:
+            pause = len(self._unread) >= MAX_HEAD_BYTES
+        self.pause_reading(pause)
+
+    def answered(self, *, keep_alive: bool) -> None:
+        self._waiting_since = 0.0
+        if not keep_alive:
+            self._close_after_writing()
+        elif self._unread or self.read_paused:
+            self.advance()
+
+    def refuse(self, status: int, cause: str) -> None:
+        """Answer what cannot be read, and close."""
+        exchange = self.exchange
+        if exchange is not None:
+            exchange.abandon()
+            if exchange.responded:
+                self.cut_off()
+                return
+        reply = self.proxy.handler.refusal(status, cause)
+        self.write(reply.head() + b"Connection: close\r\n\r\n" + reply.body)
+        self._close_after_writing()
+
+    def _close_after_writing(self) -> None:
+        # Closing with bytes unread sends a reset, which can overtake the response. So say that no
+        # more will be written, and discard what comes until the caller closes too.
+        self._closing = True
+        self._unread = b""
+        self._waiting_since = 0.0
+        self.regulate()
+        if not self.transport.is_closing():
+            self.transport.write_eof()
+
+    def cut_off(self) -> None:
+        """Close so that the caller cannot take a part of a response for the whole."""
+        self._closing = True
+        self._unread = b""
+        sock = self.transport.get_extra_info("socket")
+        if sock is not None:
+            with contextlib.suppress(OSError):
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        self.transport.close()
+
+    def pause_writing(self) -> None:
+        self.write_paused = True
+        if self.exchange is not None and self.exchange.connection is not None:
+            self.exchange.connection.pause_reading(True)
+
+    def resume_writing(self) -> None:
+        self.write_paused = False
+        self._stalled_since = 0.0
+        if self.exchange is None:
+            self.advance()
+        elif self.exchange.connection is not None:
+            self.exchange.connection.pause_reading(False)
+
+    def eof_received(self) -> None:
+        self._closing = True
+        self._unread = b""
+        if self.exchange is not None:
+            self.exchange.abandon()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._parser.close()
+        self.proxy.forget(self)
+        self.eof_received()
+
+    def tick(self, now: float) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        if not unsent or unsent != self._unsent_bytes or not self._stalled_since:
+            self._unsent_bytes = unsent
+            self._stalled_since = now
+        elif now - self._stalled_since > self.proxy.timeouts.stall:
+            self.cut_off()
+            self.transport.abort()
+            return
+        if self.exchange is not None:
+            self.exchange.tick(now)
+        elif unsent or not self._waiting_since:
+            self._waiting_since = now
+        else:
+            self._check_wait(now - self._waiting_since)
+
+    def _check_wait(self, waited: float) -> None:
+        timeouts = self.proxy.timeouts
+        if self._unread:
+            if waited > timeouts.head:
+                self.refuse(408, f"the request's head did not arrive within {timeouts.head:g} s")
+            return
+        limit = timeouts.linger if self._closing else timeouts.idle
+        if waited > (_DRAIN_IDLE_SECONDS if self.proxy.draining else limit):
+            self.transport.close()

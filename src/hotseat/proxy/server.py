@@ -1,0 +1,77 @@
+"""Listening, keeping time, and draining."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from collections.abc import Iterable
+
+from hotseat.proxy.caller import Caller
+from hotseat.proxy.connection import Connection
+from hotseat.proxy.heads import Names
+from hotseat.proxy.terms import Handler, Timeouts
+
+BACKLOG = 4096
+
+# A stream has no deadline, so only these probes notice that its caller has lost power.
+_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
+
+
+class Proxy:
+    """Serves callers on one socket.
+
+    Headers whose lower-case names begin with a withheld prefix are not passed on in that direction.
+    """
+
+    def __init__(
+        self,
+        handler: Handler,
+        *,
+        withheld_from_requests: Iterable[bytes] = (),
+        withheld_from_responses: Iterable[bytes] = (),
+        timeouts: Timeouts | None = None,
+    ) -> None:
+        self.handler = handler
+        self.request_names = Names(withheld_from_requests)
+        self.response_names = Names(withheld_from_responses)
+        self.timeouts = timeouts or Timeouts()
+        self.connections: set[Connection] = set()
+        self.callers: set[Caller] = set()
+        self.draining = False
+        self._drained = asyncio.Event()
+
+    async def start(self, listener: socket.socket) -> None:
+        # Accepted sockets inherit these.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in _KEEPALIVE_OPTIONS.items():
+            if hasattr(socket, name):
+                listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        self._server = await asyncio.get_running_loop().create_server(
+            lambda: Caller(self), sock=listener, backlog=BACKLOG
+        )
+        self._tick()
+
+    async def drain(self, timeout: float) -> None:
+        """Stop listening, give open requests `timeout` seconds to end, and close everything."""
+        self.draining = True
+        self._server.close()
+        await asyncio.sleep(0)  # Lets a connection that was just accepted announce itself.
+        if self.callers:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._drained.wait(), timeout)
+        self._timer.cancel()
+        for connection in list(self.connections):
+            connection.transport.abort()
+
+    def forget(self, caller: Caller) -> None:
+        self.connections.discard(caller)
+        self.callers.discard(caller)
+        if self.draining and not self.callers:
+            self._drained.set()
+
+    def _tick(self) -> None:
+        # One sweep serves every timeout: a timer for each request would cost more than parsing it.
+        self._timer = asyncio.get_running_loop().call_later(self.timeouts.tick, self._tick)
+        now = time.monotonic()
+        for connection in list(self.connections):
+            connection.tick(now)

@@ -1,0 +1,172 @@
+"""Connections to the servers that requests are passed to."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, cast
+
+from hotseat.proxy.bodies import Body
+from hotseat.proxy.connection import Connection
+from hotseat.proxy.heads import MAX_HEAD_BYTES, Malformed, ResponseParser
+from hotseat.proxy.terms import Failure
+
+if TYPE_CHECKING:
+    from hotseat.proxy.exchange import Exchange
+    from hotseat.proxy.server import Proxy
+
+_MAX_IDLE_CONNECTIONS = 256
+
+
+class Upstream:
+    """One server: the exchanges it holds, and its idle connections.
+
+    `request_headers` are added to every request. A response that has `refusal_header`, which must
+    be among the withheld ones, says that the server did not run the request. `keep_alive` must be
+    shorter than the server's own, or it may close a connection under a request.
+    """
+
+    def __init__(
+        self,
+        host: str,
+        port: int,
+        *,
+        keep_alive: float,
+        request_headers: bytes = b"",
+        refusal_header: bytes | None = None,
+    ) -> None:
+        self.host = host
+        self.port = port
+        self.keep_alive = keep_alive
+        self.request_headers = request_headers
+        self.refusal_header = refusal_header
+        self.holders: set[Exchange] = set()
+        self.idle: list[UpstreamConnection] = []
+        self.retired = False
+
+    def retire(self) -> None:
+        """Make no more connections: the address may soon be another server's."""
+        self.retired = True
+        for connection in self.idle[:]:
+            connection.close()
+        for exchange in [e for e in self.holders if e.connection is None]:
+            exchange.fail(Failure.UNREACHABLE)
+
+
+class UpstreamConnection(Connection):
+    """Reads responses, and hands them to the exchange that it is lent to."""
+
+    def __init__(self, proxy: Proxy, upstream: Upstream) -> None:
+        super().__init__()
+        self.exchange: Exchange | None = None
+        self.reused = False
+        self.answered = False
+        self._proxy = proxy
+        self._upstream = upstream
+        self._parser = ResponseParser(proxy.response_names)
+        self._partial_head = b""
+        self._body: Body | None = None
+        self._keep_alive = False
+        self._idle_since = 0.0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        self._proxy.connections.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        exchange = self.exchange
+        if exchange is None:
+            self.close()
+            return
+        self.answered = True
+        try:
+            if self._body is None:
+                self._read_head(exchange, data)
+                return
+            out, rest = self._body.feed(data)
+        except Malformed:
+            exchange.fail(Failure.MALFORMED)
+            return
+        exchange.caller.write(out)
+        if rest is not None:
+            self._complete(exchange, rest)
+
+    def _read_head(self, exchange: Exchange, data: bytes) -> None:
+        if self._partial_head:
+            data, self._partial_head = self._partial_head + data, b""
+        while True:
+            end = data.find(b"\r\n\r\n", 0, MAX_HEAD_BYTES) + 4
+            if end < 4:
+                if len(data) >= MAX_HEAD_BYTES or b"\n\n" in data:
+                    raise Malformed("the response's head has no end")
+                self._partial_head = data
+                return
+            response = self._parser.parse(data[:end])
+            data = data[end:]
+            if response.status >= 200:
+                break
+            if response.status == 101:
+                self._body = Body()
+                exchange.switch_protocols(response, data)
+                return
+            exchange.inform(response)
+        if self._upstream.refusal_header in response.noted:
+            exchange.fail(Failure.REFUSED)
+            return
+        self._keep_alive = response.keep_alive
+        self._body, rest = exchange.respond(response, data)
+        if rest is not None:
+            self._complete(exchange, rest)
+
+    def _complete(self, exchange: Exchange, rest: bytes) -> None:
+        upstream = self._upstream
+        if (
+            self._keep_alive
+            and not rest
+            and exchange.body is None
+            and not self.write_paused
+            and not upstream.retired
+            and len(upstream.idle) < _MAX_IDLE_CONNECTIONS
+        ):
+            self.exchange = exchange.connection = self._body = None
+            self.reused = True
+            self.answered = False
+            self._idle_since = 0.0
+            if self.read_paused:
+                self.pause_reading(False)
+            upstream.idle.append(self)
+        exchange.finish()
+
+    def eof_received(self) -> None:
+        if self.exchange is not None:
+            self.exchange.upstream_closed(cleanly=True)
+        self.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._proxy.connections.discard(self)
+        if self.exchange is not None:
+            self.exchange.upstream_closed(cleanly=False)
+        self.close()
+
+    def close(self) -> None:
+        self.exchange = None
+        if self in self._upstream.idle:
+            self._upstream.idle.remove(self)
+        self.transport.abort()
+
+    def close_after_writing(self) -> None:
+        self.exchange = None
+        self._idle_since = 0.0
+        self.transport.close()
+
+    def resume_writing(self) -> None:
+        self.write_paused = False
+        if self.exchange is not None:
+            self.exchange.upstream_drained()
+
+    def tick(self, now: float) -> None:
+        if self.exchange is not None:
+            return
+        if not self._idle_since:
+            self._idle_since = now
+        elif now - self._idle_since > self._upstream.keep_alive:
+            self.close()

@@ -1,0 +1,110 @@
+"""The router's view, and the path of a request through it."""
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.problems import ErrorCode, Problem
+from hotseat.proxy.exchange import Exchange
+from hotseat.proxy.terms import Reply
+from hotseat.router import forwarding
+from hotseat.router.addressing import Directory, admit_tenant
+from hotseat.router.ledger import Ledger
+from hotseat.router.seat import Seat
+from hotseat.wire.control import REFUSED_HEADER
+from hotseat.wire.messages import Report, SeatView, Update
+
+WITHHELD_FROM_REQUESTS = (b"x-hotseat-", *forwarding.WITHHELD)
+WITHHELD_FROM_RESPONSES = (
+    b"x-hotseat-instance",
+    b"x-hotseat-start",
+    b"x-hotseat-error",
+    REFUSED_HEADER,
+)
+
+_HEALTHY = Reply(200, b"Content-Type: text/plain\r\n", b"ok\n")
+_REFUSAL_CODES = {
+    400: ErrorCode.BAD_REQUEST,
+    408: ErrorCode.TIMEOUT,
+    431: ErrorCode.HEADERS_TOO_LARGE,
+}
+
+
+class Dispatcher:
+    def __init__(self, trusted_proxies: Sequence[forwarding.Network] = ()) -> None:
+        self.ledger = Ledger()
+        self._trusted_proxies = trusted_proxies
+        self._directory = Directory()
+        # By the tenant's bytes, so that a warm request decodes nothing.
+        self._seats: dict[tuple[Key, bytes], Seat] = {}
+        self._seen = 0
+
+    def handle(self, exchange: Exchange) -> None:
+        self.ledger.requests_total += 1
+        request = exchange.request
+        try:
+            address = self._directory.resolve(request)
+            if address is None:
+                exchange.reply(_HEALTHY)
+                return
+            policy, tenant, prefix = address
+            seat = self._seats.get((policy.key, tenant))
+            if seat is None or not seat.ready:
+                seat = self._seat(SeatKey(policy.key, admit_tenant(policy, tenant)))
+        except Problem as problem:
+            exchange.reply(self.ledger.reply_for(problem))
+            return
+        caller = exchange.caller
+        if caller.memo is None:
+            caller.memo = forwarding.Origin(caller.address, self._trusted_proxies)
+        exchange.request_headers = cast("forwarding.Origin", caller.memo).headers(request, prefix)
+        seat.take(exchange, policy)
+
+    def refusal(self, status: int, cause: str) -> Reply:
+        return self.ledger.reply_for(Problem(_REFUSAL_CODES[status], cause, status=status))
+
+    def apply(self, update: Update) -> Report:
+        """Take in a controller's update, and give the report that answers it."""
+        removed, views = set(update.removed_functions), list(update.seats)
+        if update.complete:
+            removed = self._directory.policies.keys() - {p.key for p in update.functions}
+            unnamed = {s.key for s in self._seats.values()} - {view.key for view in views}
+            views += [SeatView(key=key, endpoints=()) for key in unnamed]
+        for key in removed:
+            self._directory.remove(key)
+        for policy in update.functions:
+            self._directory.put(policy)
+        named = []
+        for view in views:
+            named.append(seat := self._seat(view.key))
+            seat.update(view)
+        for refusal in update.refusals:
+            named.append(seat := self._seat(refusal.seat))
+            seat.refuse(Problem(refusal.code, refusal.detail))
+        self._seen = update.version
+        return self.report(named, everything=update.report_all)
+
+    def report(self, seats: Iterable[Seat] = (), *, everything: bool = False) -> Report:
+        """The load of these seats and the urgent ones. Forgets those that hold nothing."""
+        ledger = self.ledger
+        due = ledger.urgent.union(seats, ledger.changed if everything else ())
+        ledger.urgent.clear()
+        ledger.has_urgent.clear()
+        ledger.changed -= due
+        loads = tuple(seat.load() for seat in due)
+        for seat in due:
+            if seat.vacant:
+                del self._seats[seat.key.function, seat.key.tenant.encode()]
+        return Report(
+            seen=self._seen,
+            loads=loads,
+            requests_total=ledger.requests_total,
+            errors_total=dict(ledger.errors_total),
+        )
+
+    def _seat(self, key: SeatKey) -> Seat:
+        index = key.function, key.tenant.encode()
+        seat = self._seats.get(index)
+        if seat is None:
+            seat = self._seats[index] = Seat(key, self.ledger)
+        return seat

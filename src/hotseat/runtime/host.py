@@ -1,0 +1,175 @@
+"""Hosts a Python application: warm first, then assigned, then serving until SIGTERM."""
+
+import asyncio
+import contextlib
+import copy
+import os
+import secrets
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from types import TracebackType
+from typing import NoReturn
+
+import uvicorn
+from uvicorn.lifespan.on import LifespanOn
+
+from hotseat.runtime.asgi import App, Receive, Scope, Send
+from hotseat.runtime.fork_parent import Child
+from hotseat.runtime.gate import Gate
+from hotseat.runtime.loading import NotAnApplication, load_app
+from hotseat.wire import control
+from hotseat.wire.control import CLAIM_HEADER, Answer, Assignment
+
+# Longer than a router keeps a connection, so that it is never closed under a request.
+_KEEP_ALIVE_SECONDS = 600
+# The router's limit, and room for what it adds.
+_MAX_HEAD_BYTES = 256 * 1024
+_MAX_ASSIGNMENT_BYTES = 16 * 1024 * 1024
+# The controller stops an instance once it has drained: what is left by then has no caller.
+_ABANDONED_WORK_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    """Sleeps while idle. uvicorn's own wakes ten times a second, in every instance."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.listening = asyncio.Event()
+        self.stopping = asyncio.Event()
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def main_loop(self) -> None:
+        self.listening.set()
+        await self.stopping.wait()
+
+
+class Host:
+    """Made in the fork parent, so that instances share all that it loads."""
+
+    def __init__(self) -> None:
+        self._gate = Gate()
+        self._config = uvicorn.Config(
+            self._gate,
+            interface="asgi3",
+            ws="wsproto",
+            lifespan="off",
+            log_level="warning",
+            access_log=False,
+            use_colors=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_ABANDONED_WORK_SECONDS,
+            h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
+        )
+        self._config.load()
+        self._new_loop = self._config.get_loop_factory() or asyncio.new_event_loop
+
+    def run(self, child: Child) -> None:
+        assert child.listener is not None
+        loop = self._new_loop()
+        server = _Server(self._config)
+        serving = loop.create_task(server.serve([child.listener]))
+        loop.run_until_complete(self._rehearse(server, child))
+        assignment, controller = loop.run_until_complete(_await_assignment(child.control))
+
+        # With no loop running, so that an import may call asyncio.run or query through Django.
+        with controller:
+            app = _load(assignment, controller)
+            asyncio.set_event_loop(loop)
+            lifespan = loop.run_until_complete(self._start(app, assignment["secret"]))
+            if lifespan.should_exit:
+                _fail(controller, "its lifespan start-up failed")
+            for number in (signal.SIGTERM, signal.SIGINT):
+                loop.add_signal_handler(number, server.stopping.set)
+            _answer(controller, None)
+
+        loop.run_until_complete(serving)
+        loop.run_until_complete(lifespan.shutdown())
+
+    async def _start(self, app: App, secret: str) -> LifespanOn:
+        config = copy.copy(self._config)
+        config.loaded_app, config.lifespan = app, "auto"
+        lifespan = LifespanOn(config)
+        await lifespan.startup()
+        if not lifespan.should_exit:
+            self._gate.open(app, secret, lifespan.state)
+        return lifespan
+
+    async def _rehearse(self, server: _Server, child: Child) -> None:
+        """Serve one request now. A fork copies each page as it first writes to it, and that is
+        most of what a first request would cost."""
+        await server.listening.wait()
+        secret = secrets.token_hex(16)
+        compile("async def app(scope): return {'a': [scope]}", "<rehearsal>", "exec")
+        await self._start(_rehearsal_app, secret)
+        reader, writer = await asyncio.open_connection(child.launch["host"], child.launch["port"])
+        writer.write(
+            b"GET / HTTP/1.1\r\nHost: rehearsal\r\nX-Forwarded-For: 127.0.0.1\r\n"
+            b"Connection: close\r\n%b: %b\r\n\r\n" % (CLAIM_HEADER, secret.encode())
+        )
+        await reader.read()
+        writer.close()
+        self._gate.close()
+
+
+async def _rehearsal_app(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "http":
+        await receive()
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body", "body": b"ok"})
+
+
+async def _await_assignment(listener: socket.socket) -> tuple[Assignment, socket.socket]:
+    loop = asyncio.get_running_loop()
+    listener.setblocking(False)
+    with listener:
+        while True:
+            connection, _ = await loop.sock_accept(listener)
+            line = b""
+            with contextlib.suppress(ConnectionError):
+                while len(line) < _MAX_ASSIGNMENT_BYTES and not line.endswith(b"\n"):
+                    if not (data := await loop.sock_recv(connection, 65536)):
+                        break
+                    line += data
+            if line.endswith(b"\n"):
+                if (assignment := control.decode(line)) is not None:
+                    return assignment, connection
+                _answer(connection, None)
+            connection.close()
+
+
+def _load(assignment: Assignment, controller: socket.socket) -> App:
+    os.environ.update(assignment["env"])
+    sys.path[:0] = assignment["python_path"]
+    try:
+        return load_app(assignment["handler"])
+    except NotAnApplication as error:
+        _fail(controller, str(error))
+    except BaseException as error:
+        traceback.print_exception(type(error), error, _users_frames(error))
+        _fail(controller, f"importing {assignment['handler']} raised {type(error).__name__}")
+
+
+def _users_frames(error: BaseException) -> TracebackType | None:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals["__name__"].startswith(("hotseat.", "importlib")):
+        frames = frames.tb_next
+    return frames
+
+
+def _answer(controller: socket.socket, error: str | None) -> None:
+    with contextlib.suppress(OSError):
+        controller.sendall(control.encode(Answer(error=error)))
+
+
+def _fail(controller: socket.socket, error: str) -> NoReturn:
+    sys.stdout.flush()
+    _answer(controller, error)
+    os._exit(1)

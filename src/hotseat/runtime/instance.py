@@ -1,0 +1,79 @@
+"""From the start of a fork parent to the end of one of its instances."""
+
+import gc
+import importlib
+import io
+import os
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from hotseat.runtime.fork_parent import Child, ForkParent
+from hotseat.wire import control
+from hotseat.wire.commands import expand
+from hotseat.wire.control import Answer, Assignment, Setup
+
+
+def run(channel: int, setup: Setup) -> None:
+    """Returns in the parent once its controller has gone, and in an instance once it stops."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+    os.set_inheritable(channel, False)
+    host = None
+    if setup["hosts_python"]:
+        from hotseat.runtime.host import Host
+
+        host = Host()
+        for module in setup["preload"]:
+            importlib.import_module(module)
+    gc.freeze()
+
+    child = ForkParent(socket.socket(fileno=channel), listens=host is not None).serve()
+    if child is None:
+        return
+    gc.enable()
+    if host is not None:
+        _reseed()
+        host.run(child)
+    elif child.launch["command"]:
+        _become(child.launch["command"], None)
+    else:
+        _await_command(child)
+
+
+def _reseed() -> None:
+    # The standard `random` does this by itself after a fork.
+    numpy_random = sys.modules.get("numpy.random")
+    if numpy_random is not None:
+        numpy_random.seed()
+
+
+def _await_command(child: Child) -> NoReturn:
+    while True:
+        connection, _ = child.control.accept()
+        with connection, connection.makefile("rb") as lines:
+            line = lines.readline()
+            if not line.endswith(b"\n"):
+                continue
+            assignment: Assignment | None = control.decode(line)
+            if assignment is not None:
+                os.environ.update(assignment["env"])
+                _become(assignment["command"], connection)
+            connection.sendall(control.encode(Answer(error=None)))
+
+
+def _become(command: list[str], waiter: socket.socket | None) -> NoReturn:
+    """Replace this process with a program. Success closes `waiter`, as exec does every socket."""
+    # Python ignores these, and an ignored signal stays ignored across exec.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    arguments = expand(command, os.environ)
+    try:
+        os.execvp(arguments[0], arguments)
+    except OSError as error:
+        print(f'cannot run "{command[0]}": {error.strerror}', file=sys.stderr)
+        if waiter is not None:
+            waiter.sendall(control.encode(Answer(error="its command cannot be run")))
+        os._exit(127)

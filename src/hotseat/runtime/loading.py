@@ -1,0 +1,47 @@
+"""Importing the user's application, whichever interface it has."""
+
+import functools
+import importlib
+import inspect
+from typing import Any, cast
+
+from hotseat.runtime.asgi import App
+from hotseat.runtime.wsgi import from_wsgi
+
+
+class NotAnApplication(Exception):
+    """The handler names nothing that can be served. The message is fit for a caller's eyes."""
+
+
+def load_app(handler: str) -> App:
+    """`module:attribute` names an ASGI app, a WSGI app, or a function that returns either."""
+    module_name, _, attribute = handler.partition(":")
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise
+        raise NotAnApplication(f'its code has no module "{module_name}"') from None
+    try:
+        app: Any = functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise NotAnApplication(f'its module "{module_name}" has no "{attribute}"') from None
+    if not _is_async(app) and _required_arguments(app) == 0:
+        app = app()
+    if not callable(app):
+        raise NotAnApplication(f'its handler "{handler}" is neither an ASGI nor a WSGI application')
+    return cast(App, app) if _is_async(app) or _required_arguments(app) == 3 else from_wsgi(app)
+
+
+def _is_async(app: object) -> bool:
+    return inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(type(app).__call__)
+
+
+def _required_arguments(app: Any) -> int | None:
+    try:
+        parameters = inspect.signature(app).parameters.values()
+    except (TypeError, ValueError):
+        return None
+    if any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        return None
+    return sum(p.default is p.empty and p.kind is not p.VAR_KEYWORD for p in parameters)

@@ -1,0 +1,60 @@
+"""Serving a WSGI application as an ASGI one."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, cast
+
+from a2wsgi import WSGIMiddleware
+
+from hotseat.runtime.asgi import App, Message, Receive, Scope, Send
+
+WsgiApp = Callable[[dict[str, Any], Any], Iterable[bytes]]
+
+_THREADS = 32
+_CALLER_LEFT = "hotseat.caller_left"
+
+
+def from_wsgi(app: WsgiApp) -> App:
+    """a2wsgi, taught that a caller can leave. Without that, an endless response keeps its thread
+    for good, and an upload that was cut short reads as a whole one."""
+
+    def respond(environ: dict[str, Any], start_response: Any) -> Iterator[bytes]:
+        environ["wsgi.input_terminated"] = "HTTP_TRANSFER_ENCODING" in environ
+        chunks = app(environ, start_response)
+        try:
+            for chunk in chunks:
+                if environ["asgi.scope"].get(_CALLER_LEFT):
+                    break
+                yield chunk
+        finally:
+            if close := getattr(chunks, "close", None):
+                close()
+
+    threaded = cast(App, WSGIMiddleware(cast(Any, respond), workers=_THREADS))
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await threaded(scope, receive, send)
+            return
+        inbox: asyncio.Queue[Message] = asyncio.Queue(1)
+
+        async def listen() -> None:
+            while (message := await receive())["type"] != "http.disconnect":
+                await inbox.put(message)
+            scope[_CALLER_LEFT] = True
+            while True:
+                await inbox.put(message)
+
+        async def read_body() -> Message:
+            message = await inbox.get()
+            if message["type"] == "http.disconnect":
+                raise ConnectionResetError("the caller left before its body was complete")
+            return message
+
+        listening = asyncio.create_task(listen())
+        try:
+            await threaded(scope, read_body, send)
+        finally:
+            listening.cancel()
+
+    return serve

@@ -1,0 +1,97 @@
+"""What controllers and routers tell each other.
+
+Every message holds absolute state for the keys that it names, so repeating one does no harm.
+A field may be added with a default; any other change needs a new `VERSION`.
+"""
+
+from datetime import datetime
+
+import msgspec
+
+from hotseat.model.instances import Start
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.problems import ErrorCode
+from hotseat.model.resources import Queue, Route, Tenants
+from hotseat.model.values import Duration
+
+VERSION = 1
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a router knows of a function. Its code and environment are no router's business."""
+
+    key: Key
+    created_at: datetime
+    routes: tuple[Route, ...]
+    direct: bool
+    tenants: Tenants
+    timeout: Duration
+    queue: Queue
+
+
+class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
+    """A serving instance. `secret` is for its gate, if it has one."""
+
+    name: str
+    host: str
+    port: int
+    secret: str | None
+    start: Start
+
+
+class SeatView(msgspec.Struct, frozen=True, kw_only=True):
+    """Where a seat's requests go. Without endpoints, `waiting_for` may say what holds it up."""
+
+    key: SeatKey
+    endpoints: tuple[Endpoint, ...]
+    waiting_for: str = ""
+
+
+class Refusal(msgspec.Struct, frozen=True, kw_only=True):
+    """The answer for the requests that now wait for this seat."""
+
+    seat: SeatKey
+    code: ErrorCode
+    detail: str
+
+
+class Update(msgspec.Struct, frozen=True, kw_only=True):
+    """Controller to router. A `complete` one replaces the router's whole view.
+
+    The router answers with a report that covers the seats named here, or, with `report_all`,
+    every seat whose load has changed.
+    """
+
+    version: int
+    complete: bool = False
+    report_all: bool = False
+    functions: tuple[Policy, ...] = ()
+    removed_functions: tuple[Key, ...] = ()
+    seats: tuple[SeatView, ...] = ()
+    refusals: tuple[Refusal, ...] = ()
+
+
+class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
+    """One router's requests for a seat. `running` is by instance, and leaves out zeros.
+
+    `idle_seconds` is the time since the last one ended; an age, because clocks differ.
+    """
+
+    key: SeatKey
+    queued: int
+    running: dict[str, int]
+    idle_seconds: float | None
+    unreachable: tuple[str, ...] = ()
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    """Router to controller: at once when a request waits or an update came, else each second.
+
+    From `seen` on, the router sends no request to an instance that this version left out.
+    The totals count from the router's start.
+    """
+
+    seen: int
+    loads: tuple[SeatLoad, ...] = ()
+    requests_total: int = 0
+    errors_total: dict[ErrorCode, int] = {}

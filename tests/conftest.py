@@ -1,0 +1,49 @@
+import itertools
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Up  # noqa: E402
+
+
+def _projects(tmp_path_factory):
+    made = []
+    numbers = itertools.count()
+    root = tmp_path_factory.mktemp("up")
+
+    def make(*resources, arguments=(), env=None, files=None, start=True):
+        made.append(project := Up(root / str(next(numbers)), env))
+        for name, text in (files or {}).items():
+            project.write(name, text)
+        if resources:
+            project.declare(*resources)
+        return project.start(*arguments) if start else project
+
+    yield make
+    for project in made:
+        if project.process:
+            print(project.output)
+        project.close()
+
+
+@pytest.fixture
+def up(tmp_path_factory):
+    """`up(pool(), function())` is a running server, stopped after the test."""
+    yield from _projects(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def module_up(tmp_path_factory):
+    """The same, for a server that a module's tests share."""
+    yield from _projects(tmp_path_factory)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which CI does not allow: {report.longrepr}"
+    return report

@@ -1,0 +1,19 @@
+from pathlib import Path
+
+APPS = Path(__file__).parents[1] / "apps"
+PROBE = APPS / "probe"
+
+
+def pool(name="python", namespace="default", **spec):
+    return _resource("Pool", name, namespace, spec)
+
+
+def function(name="app", namespace="default", **spec):
+    """By default the probe app, on the pool that `pool()` declares."""
+    spec = {"pool": "python", "code": {"path": str(PROBE)}, **spec}
+    return _resource("Function", name, namespace, spec)
+
+
+def _resource(kind, name, namespace, spec):
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": metadata, "spec": spec}
