@@ -1,11 +1,10 @@
-from concurrent.futures import ThreadPoolExecutor
-
-from harness import alive, function, pool, until
+from harness import function, pool, until
 
 
 def test_each_tenant_gets_a_warm_process_of_its_own_and_keeps_it(up):
     server = up(pool(), function())
-    warm = {i["pid"] for i in until(lambda: (w := server.instances("Warm"))[1:] and w)}
+    until(lambda: len(server.instances("Warm")) == 2)
+    warm = {instance["pid"] for instance in server.instances("Warm")}
 
     first, other, again = (server.call(tenant=tenant) for tenant in ("acme", "globex", "acme"))
 
