@@ -8,7 +8,7 @@ from hotseat.backends.protocols import Store
 from hotseat.model.errors import NotFound
 from hotseat.model.keys import Key
 from hotseat.model.reports import Applied, Outcome
-from hotseat.model.resources import RESTARTED_AT, SOURCE_FILE, Function, Pool, Resource
+from hotseat.model.resources import SOURCE_FILE, Function, Pool, Resource
 from hotseat.model.values import now
 
 
@@ -47,17 +47,17 @@ async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
 
 def _over(current: Resource, given: Resource) -> Resource:
     annotations = current.metadata.annotations
-    ours = {name: annotations[name] for name in (RESTARTED_AT, SOURCE_FILE) if name in annotations}
+    ours = {SOURCE_FILE: annotations[SOURCE_FILE]} if SOURCE_FILE in annotations else {}
     metadata = replace(
         current.metadata,
         labels=given.metadata.labels,
         annotations=ours | given.metadata.annotations,
     )
-    return replace(current, metadata=metadata, spec=given.spec)
+    spec = replace(given.spec, restarted_at=given.spec.restarted_at or current.spec.restarted_at)
+    return replace(current, metadata=metadata, spec=spec)
 
 
 async def restart(store: Store, resource: Resource) -> None:
     """Give it a new revision, so that its instances are replaced."""
-    annotations = resource.metadata.annotations | {RESTARTED_AT: now().isoformat()}
-    metadata = replace(resource.metadata, annotations=annotations)
-    await store.write([replace(resource, metadata=metadata)])
+    spec = replace(resource.spec, restarted_at=now().isoformat())
+    await store.write([replace(resource, spec=spec)])

@@ -30,7 +30,7 @@ class Store(Protocol):
         """Store specs, labels and annotations; a status is left as it is.
 
         A resource without a `resource_version` must not exist, and one with must still have it.
-        `generation` rises when the spec or the restart annotation changes. Raises Conflict.
+        `generation` rises when the spec changes. Raises Conflict.
         """
 
     async def write_status(self, resource: Resource) -> None:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from hotseat.model.instances import Instance
 from hotseat.model.resources import (
-    RESTARTED_AT,
     Function,
     FunctionVersion,
     Pool,
@@ -30,17 +29,12 @@ def pool_version(pool: Pool) -> PoolVersion:
     """A change of policy alone gives the same revision, and so replaces nothing."""
     defaults = PoolSpec()
     spec = replace(pool.spec, **{name: getattr(defaults, name) for name in _POOL_POLICY})
-    return PoolVersion(revision=_revision(pool, spec), spec=spec)
+    return PoolVersion(revision=fingerprint(pool.metadata.uid, spec), spec=spec)
 
 
 def function_version(function: Function) -> FunctionVersion:
     program = Program(**{name: getattr(function.spec, name) for name in Program.__struct_fields__})
-    return FunctionVersion(revision=_revision(function, program), program=program)
-
-
-def _revision(resource: Pool | Function, launched_from: object) -> str:
-    metadata = resource.metadata
-    return fingerprint(metadata.uid, metadata.annotations.get(RESTARTED_AT), launched_from)
+    return FunctionVersion(revision=fingerprint(function.metadata.uid, program), program=program)
 
 
 def with_newest(versions: Versions, newest: FunctionVersion, failed: Collection[str]) -> Versions:

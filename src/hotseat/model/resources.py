@@ -12,8 +12,7 @@ from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key
 from hotseat.model.values import Duration, IdleTimeout, Lifetime, Quantity, without_defaults
 
 API_VERSION = "hotseat.dev/v1"
-# Annotations that Hotseat writes. Applying a manifest without them does not remove them.
-RESTARTED_AT = "hotseat.dev/restarted-at"
+# The annotation that `up` writes. Applying a manifest without it does not remove it.
 SOURCE_FILE = "hotseat.dev/source-file"
 
 DEFAULT_EXCLUDE = (".git", ".venv", ".env", "__pycache__")
@@ -25,6 +24,12 @@ PositiveCount = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 def _doc(text: str) -> Meta:
     return Meta(description=text)
+
+
+# In the spec, because only a change there raises a generation on Kubernetes.
+RestartedAt = Annotated[
+    str | None, _doc("Set by `hotseat restart`, and kept when a manifest leaves it out.")
+]
 
 
 class Value(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -120,6 +125,7 @@ class PoolSpec(Value, frozen=True, kw_only=True):
     memory_snapshots: bool = False
     image: Annotated[str | None, _doc("For Kubernetes; ignored on one machine.")] = None
     pod_template: Annotated[dict[str, Any], _doc("For Kubernetes; ignored on one machine.")] = {}
+    restarted_at: RestartedAt = None
 
 
 class Code(Value, frozen=True, kw_only=True):
@@ -215,6 +221,7 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
         Duration, _doc("How long open requests keep an instance that was replaced.")
     ] = Duration("5m")
     queue: Queue = Queue()
+    restarted_at: RestartedAt = None
 
     @property
     def is_direct(self) -> bool:
@@ -230,6 +237,7 @@ class Program(Value, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}
     env_from: tuple[EnvSource, ...] = ()
+    restarted_at: str | None = None
 
 
 class FunctionVersion(Value, frozen=True, kw_only=True):

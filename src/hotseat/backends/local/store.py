@@ -12,7 +12,7 @@ from hotseat.backends.local.database import durable
 from hotseat.backends.protocols import Conflict, R
 from hotseat.model.keys import Key
 from hotseat.model.reports import Event
-from hotseat.model.resources import KINDS, RESTARTED_AT, Resource
+from hotseat.model.resources import KINDS, Resource
 from hotseat.model.values import from_json, now, to_json
 from hotseat.reconcile.cache import Cache
 
@@ -88,12 +88,11 @@ class LocalStore:
             fresh = replace(given, uid=str(uuid.uuid4()), generation=1, creation_timestamp=now())
             return replace(resource, metadata=fresh, status=type(resource.status)())
         stored = current.metadata
-        restarted = given.annotations.get(RESTARTED_AT) != stored.annotations.get(RESTARTED_AT)
         metadata = replace(
             stored,
             labels=given.labels,
             annotations=given.annotations,
-            generation=stored.generation + (restarted or resource.spec != current.spec),
+            generation=stored.generation + (resource.spec != current.spec),
         )
         return replace(resource, metadata=metadata, status=current.status)
 
