@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
+from hotseat.model.members import Member
 from hotseat.model.reports import Event, LogLine
 from hotseat.model.resources import EnvSource, Function, Pool, PoolVersion, Resource
 from hotseat.reconcile.cache import Cache
@@ -78,3 +79,16 @@ class Instances(Protocol):
     ) -> AsyncIterator[list[LogLine]]:
         """What a function's instances, living and gone, have printed. While following, an empty
         batch comes now and then, so that the reader can notice that nobody listens."""
+
+
+class Members(Protocol):
+    """The controllers that share the work."""
+
+    def watch(self) -> Cache[str, Member]:
+        """Those that are present, by name. One that stops renewing drops out by itself."""
+
+    async def join(self, member: Member) -> None:
+        """Be present, from now until `leave`."""
+
+    async def leave(self) -> None:
+        """Drop out at once."""

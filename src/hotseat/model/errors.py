@@ -26,5 +26,9 @@ class StartFailed(HotseatError):
         self.detail = detail
 
 
+class NoCapacity(StartFailed):
+    """The backend has no room for another instance, as when a quota is used up."""
+
+
 class InstanceGone(StartFailed):
-    """A warm instance had died before it was asked. Nothing is wrong with the function."""
+    """A warm instance had died, or would not be assigned. Nothing is wrong with the function."""

@@ -26,16 +26,24 @@ class Start(enum.StrEnum):
 
 
 class Claim(Value, frozen=True, kw_only=True):
-    """Binds an instance to a seat for life. Its gate admits only requests that carry `secret`."""
+    """Binds an instance to a seat for life. Its gate admits only requests that carry `secret`.
+
+    With a `ticket` it serves only the one oneshot request that holds that ticket.
+    """
 
     seat: SeatKey
     revision: str
     secret: str
     start: Start
+    ticket: str | None = None
 
 
 class Instance(Value, frozen=True, kw_only=True):
-    """`ended` says how the server stopped, if it has. Its address stays its own until release."""
+    """`ended` says how the server stopped, if it has. Its address stays its own until release.
+
+    `agent_port` is set where an agent runs at the instance's own address, and `uid` where a name
+    could be given out twice.
+    """
 
     name: str
     pool: Key
@@ -47,6 +55,8 @@ class Instance(Value, frozen=True, kw_only=True):
     created_at: datetime
     host: str
     port: int
+    agent_port: int | None = None
+    uid: str = ""
     pid: int | None = None
     claim: Claim | None = None
     ended: str | None = None
