@@ -7,6 +7,8 @@ pytest.register_assert_rewrite("harness")
 
 from harness import Up  # noqa: E402
 
+pytest_plugins = ["harness.lab_fixtures"]
+
 
 def _projects(tmp_path_factory):
     made = []
