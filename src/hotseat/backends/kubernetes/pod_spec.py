@@ -1,0 +1,220 @@
+"""The pod that a pool's instance is."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from hotseat.backends.kubernetes.pod_template import with_template
+from hotseat.model.errors import StartFailed
+from hotseat.model.keys import Key
+from hotseat.model.resources import PoolSpec, Runtime
+from hotseat.wire.control import InstanceFolder
+from hotseat.wire.pods import (
+    PROBE_HOLD_SECONDS,
+    READY_PATH,
+    WAITER,
+    PodSetup,
+    is_shell_name,
+    pieces,
+)
+
+APP_PORT = 8080
+AGENT_PORT = 8079
+APP_CONTAINER = "app"
+AGENT_CONTAINER = "agent"
+NETWORK_LABEL = "hotseat.dev/network"
+
+_FOLDER = InstanceFolder("/hotseat")
+_AGENT_FOLDER = "/tmp"
+# Not the image's own, so that even in a shared process namespace the app cannot read the agent.
+_AGENT_UID = 65531
+_GRACE_SECONDS = 30
+_LIFESPAN_SHUTDOWN_SECONDS = 5
+# Volumes of their own exist before either container does, and any uid may write to them.
+_SHARED_MOUNTS = {
+    "hotseat-control": _FOLDER.root,
+    "hotseat-code": _FOLDER.code,
+    "hotseat-workspace": _FOLDER.workspace,
+}
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class PodSettings:
+    """`image` is Hotseat's own. `public_key`, as PEM, verifies the controllers' tokens."""
+
+    image: str
+    public_key: str
+
+
+def pod_for(name: str, pool: Key, spec: PoolSpec, settings: PodSettings) -> Json:
+    """A whole Pod. Raises StartFailed for a spec that cannot run in one.
+
+    The app runs as its image's user, which must be a number other than 0 unless `podTemplate`
+    sets `securityContext.runAsUser`. `python` and `workingDir` are paths on one machine, and mean
+    nothing here.
+    """
+    pod = _pod(name, pool, spec, settings, _GRACE_SECONDS)
+    grace = pod["spec"].get("terminationGracePeriodSeconds")
+    if isinstance(grace, int) and grace != _GRACE_SECONDS:
+        pod = _pod(name, pool, spec, settings, grace)
+    # An app that started again would be a stranger at a claimed address.
+    pod["spec"]["restartPolicy"] = "Never"
+    for container in pod["spec"]["containers"]:
+        container.pop("restartPolicy", None)
+        container.pop("restartPolicyRules", None)
+    return pod
+
+
+def _pod(name: str, pool: Key, spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "namespace": pool.namespace,
+            "labels": {NETWORK_LABEL: spec.network.value},
+            "annotations": {"kubectl.kubernetes.io/default-container": APP_CONTAINER},
+        },
+        "spec": {
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": grace,
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+            "initContainers": [_agent(spec, settings)],
+            "containers": [_app(spec, settings, grace)],
+            "volumes": [
+                # In memory, because an `exec` function's secrets pass through it.
+                {"name": "hotseat-control", "emptyDir": {"medium": "Memory"}},
+                {"name": "hotseat-code", "emptyDir": {}},
+                {"name": "hotseat-workspace", "emptyDir": {}},
+                {"name": "hotseat-agent", "emptyDir": {}},
+            ],
+        },
+    }
+    return with_template(pod, spec.pod_template)
+
+
+def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
+    command = _command(spec, grace)
+    if spec.runtime is not Runtime.PYTHON and not spec.image:
+        raise StartFailed(
+            "its pool names no image",
+            f"on Kubernetes, runtime {spec.runtime} runs in an image of yours; add spec.image",
+        )
+    in_workspace = spec.runtime is not Runtime.HTTP
+    env = {
+        **({"HOME": _FOLDER.workspace} if in_workspace else {}),
+        **spec.env,
+        "PORT": str(APP_PORT),
+        "HOTSEAT_CODE": _FOLDER.code,
+        "HOTSEAT_WORKSPACE": _FOLDER.workspace,
+    }
+    declared = {"cpu": spec.resources.cpu, "memory": spec.resources.memory}
+    amounts = {name: str(amount) for name, amount in declared.items() if amount}
+    return {
+        "name": APP_CONTAINER,
+        **({"image": spec.image} if spec.image else _own_image(settings)),
+        "command": command,
+        **({"workingDir": _FOLDER.workspace} if in_workspace else {}),
+        "env": _variables(env),
+        "ports": [{"name": "http", "containerPort": APP_PORT}],
+        "resources": {"requests": amounts, "limits": dict(amounts)} if amounts else {},
+        "securityContext": _unprivileged(),
+        "volumeMounts": _mounts(_SHARED_MOUNTS),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _command(spec: PoolSpec, grace: int) -> list[str]:
+    if spec.runtime is Runtime.HTTP:
+        return [
+            "".join(piece.text if piece.name else _literal(piece.text) for piece in pieces(word))
+            for word in spec.command
+        ]
+    if spec.runtime is Runtime.EXEC:
+        others = [f"{name}={value}" for name, value in spec.env.items() if not is_shell_name(name)]
+        words = ["/bin/sh", "-c", WAITER, "hotseat", _FOLDER.root, *others]
+    elif spec.runtime is Runtime.PYTHON:
+        setup = PodSetup(
+            folder=_FOLDER.root,
+            host="",
+            preload=list(spec.preload),
+            drain_seconds=max(grace - _LIFESPAN_SHUTDOWN_SECONDS, grace // 2),
+        )
+        words = ["python", "-P", "-m", "hotseat.runtime.pod", json.dumps(setup)]
+    else:
+        raise StartFailed(
+            f"runtime {spec.runtime} cannot run in a pod", "use runtime python, http or exec"
+        )
+    return [_literal(word) for word in words]
+
+
+def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
+    env = {
+        "HOTSEAT_RUNTIME": spec.runtime.value,
+        "HOTSEAT_FOLDER": _FOLDER.root,
+        "HOTSEAT_STATE_DIR": _AGENT_FOLDER,
+        "HOTSEAT_PORT": str(AGENT_PORT),
+        "HOTSEAT_APP_PORT": str(APP_PORT),
+        "HOTSEAT_PUBLIC_KEY": settings.public_key,
+        **({"HOTSEAT_READINESS_PATH": spec.readiness_path} if spec.readiness_path else {}),
+    }
+    fields = {
+        "HOTSEAT_HOST": "status.podIP",
+        "HOTSEAT_NAMESPACE": "metadata.namespace",
+        "HOTSEAT_NAME": "metadata.name",
+        "HOTSEAT_UID": "metadata.uid",
+    }
+    return {
+        "name": AGENT_CONTAINER,
+        **_own_image(settings),
+        "restartPolicy": "Always",  # This makes it a sidecar: it is stopped after the app.
+        "command": ["python", "-P", "-m", "hotseat", "agent"],
+        "env": _variables(env)
+        + [{"name": k, "valueFrom": {"fieldRef": {"fieldPath": v}}} for k, v in fields.items()],
+        "ports": [{"name": "agent", "containerPort": AGENT_PORT}],
+        # Here and not on the app, so that a probe is already waiting when the app turns warm.
+        # The app has no part in later answers, and only a minute's silence counts as unready.
+        "readinessProbe": {
+            "httpGet": {"path": READY_PATH, "port": AGENT_PORT},
+            "periodSeconds": 1,
+            "timeoutSeconds": PROBE_HOLD_SECONDS + 2,
+            "failureThreshold": 6,
+        },
+        "resources": {
+            "requests": {"cpu": "10m", "memory": "48Mi"},
+            # A quota on CPU limits refuses a pod unless every container has one.
+            "limits": {"memory": "256Mi", **({"cpu": "1"} if spec.resources.cpu else {})},
+        },
+        "securityContext": {
+            **_unprivileged(),
+            "runAsUser": _AGENT_UID,
+            "runAsGroup": _AGENT_UID,
+            "readOnlyRootFilesystem": True,
+        },
+        "volumeMounts": _mounts({**_SHARED_MOUNTS, "hotseat-agent": _AGENT_FOLDER}),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+
+
+def _own_image(settings: PodSettings) -> Json:
+    return {"image": settings.image, "imagePullPolicy": "IfNotPresent"}
+
+
+def _unprivileged() -> Json:
+    return {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+
+
+def _mounts(paths: dict[str, str]) -> list[Json]:
+    return [{"name": name, "mountPath": path} for name, path in paths.items()]
+
+
+def _variables(env: dict[str, str]) -> list[Json]:
+    return [{"name": name, "value": _literal(value)} for name, value in env.items()]
+
+
+def _literal(text: str) -> str:
+    """The kubelet fills in `$(NAME)` and reads `$$` as `$`, in variables as in commands."""
+    return text.replace("$", "$$")

@@ -1,0 +1,162 @@
+"""Debian's `docker-registry` as a process of the test's own, with no service installed.
+
+with Registry(tmp_path) as registry:
+    registry.url      # http://127.0.0.1:PORT/hotseat
+"""
+
+import base64
+import datetime
+import fcntl
+import functools
+import ipaddress
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from harness.waiting import until
+
+USER = "tester"
+PASSWORD = "open: sesame"
+# The registry takes only bcrypt, which the standard library cannot make.
+_PASSWORD_HASH = "$2b$04$BjuL6Bds6i5vwzu3Qioj0OXCDFqinCWVKog6EVSnpFevsFOtdkuV."
+
+
+@functools.cache
+def registry_binary():
+    """Fetched once into the user's cache. Skips the test where that cannot be done."""
+    if found := shutil.which("docker-registry"):
+        return Path(found)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotseat"
+    cache.mkdir(parents=True, exist_ok=True)
+    binary = cache / "docker-registry"
+    with open(cache / "docker-registry.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not binary.exists():
+            with tempfile.TemporaryDirectory(dir=cache) as folder:
+                _fetch(Path(folder)).rename(binary)
+    return binary
+
+
+def _fetch(folder):
+    if not (shutil.which("apt-get") and shutil.which("dpkg")):
+        pytest.skip("docker-registry is not on PATH, and there is no apt-get to fetch it with")
+
+    def run(*command):
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
+
+    if run("apt-get", "download", "docker-registry").returncode:
+        # The machine's package lists are missing or old, and are not ours to change.
+        (folder / "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
+        run(*apt, "update")
+        if (done := run(*apt, "download", "docker-registry")).returncode:
+            pytest.skip(f"apt-get cannot download docker-registry: {done.stderr.strip()[-300:]}")
+    run("dpkg", "-x", next(folder.glob("*.deb")), "unpacked").check_returncode()
+    return folder / "unpacked/usr/bin/docker-registry"
+
+
+def self_signed(address="127.0.0.1"):
+    """A key, and a certificate for this address that is its own authority."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "hotseat tests")])
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(address))])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .add_extension(names, critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    return key, certificate
+
+
+def private_pem(key):
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def docker_config(host, user=USER, password=PASSWORD):
+    auth = base64.b64encode(f"{user}:{password}".encode()).decode()
+    return json.dumps({"auths": {host: {"auth": auth}}}).encode()
+
+
+class Registry:
+    """`auth` is True for USER and PASSWORD, or the registry's own `auth` settings.
+
+    `host` is ADDRESS:PORT, `ca` the PEM to trust under `tls`, and `docker_config` lets one in.
+    """
+
+    def __init__(self, folder, *, auth=False, tls=False, delete=True, address="127.0.0.1"):
+        binary = registry_binary()
+        self.folder = folder = Path(tempfile.mkdtemp(prefix="registry-", dir=folder))
+        self.ca = None
+        config = {
+            "version": "0.1",
+            "log": {"level": "error"},
+            "storage": {
+                "filesystem": {"rootdirectory": str(folder / "data")},
+                "delete": {"enabled": delete},
+            },
+            "http": {"addr": f"{address}:0", "secret": "tests"},
+        }
+        if auth is True:
+            (folder / "htpasswd").write_text(f"{USER}:{_PASSWORD_HASH}\n")
+            auth = {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}}
+        if auth:
+            config["auth"] = auth
+        if tls:
+            key, certificate = self_signed(address)
+            self.ca = certificate.public_bytes(serialization.Encoding.PEM)
+            self._pem = folder / "tls.pem"
+            self._pem.write_bytes(self.ca + private_pem(key))
+            config["http"]["tls"] = {"certificate": str(self._pem), "key": str(self._pem)}
+        (folder / "config.json").write_text(json.dumps(config))
+        with open(folder / "log", "wb") as log:
+            self.process = subprocess.Popen(
+                [binary, "serve", folder / "config.json"], env={}, stdout=log, stderr=log
+            )
+        try:
+            self.port = until(self._port)
+        except BaseException:
+            self.close()
+            raise
+        self.host = f"{address}:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{self.host}/hotseat"
+        self.docker_config = docker_config(self.host) if auth else None
+
+    def _port(self):
+        assert self.process.poll() is None, self.log
+        sockets = psutil.Process(self.process.pid).net_connections()
+        return next((s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN), None)
+
+    @property
+    def log(self):
+        """Has a line for each request."""
+        return (self.folder / "log").read_text()
+
+    def server_context(self):
+        """Lets another server on this address use the registry's certificate."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self._pem)
+        return context
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
