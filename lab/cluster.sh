@@ -123,10 +123,11 @@ case ${1:-} in
   up | hold | check | fetch) "$1" "${2:-node}" ;;
   down) down ;;
   exec) shift; inside "$@" ;;
-  image) load_hotseat_image ;;
+  image) inside "$SELF" _image ;;
   stop-api) stop_api ;;
   start-api) resume_api ;;
   _isolate) enter_namespaces "$2" "$SELF" _init "$2" "$LAB" ;;
   _init) init "$2" ;;
+  _image) load_hotseat_image ;;
   *) sed -n '2,/^set /s/^# \?//p' "$SELF" >&2; exit 2 ;;
 esac

@@ -28,7 +28,7 @@ cached() {
 
 install_host_packages() {
   local pair missing=()
-  for pair in ip=iproute2 curl=curl openssl=openssl pgrep=procps /usr/bin/python3=python3; do
+  for pair in ip=iproute2 curl=curl openssl=openssl pgrep=procps /usr/bin/pip3=python3-pip; do
     command -v "${pair%=*}" >/dev/null || missing+=("${pair#*=}")
   done
   ((${#missing[@]})) || return 0

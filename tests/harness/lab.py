@@ -152,6 +152,10 @@ class Lab:
             definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
             until(lambda: all(map(_established, self.items(definitions))))
 
+    def hotseat_image(self):
+        """Builds the image from src/ as it is now, gives it to the node, and returns its name."""
+        return self.script("image").stdout.strip()
+
     @contextlib.contextmanager
     def api_server_down(self):
         """Kills the API server, and starts it again at the same address after the block."""
