@@ -13,7 +13,7 @@ from urllib.parse import urlencode, urlsplit
 import psutil
 import yaml
 
-from harness.waiting import until
+from harness.waiting import alive, until
 
 HOTSEAT = [sys.executable, "-m", "hotseat"]
 
@@ -124,6 +124,24 @@ class Up:
         if self.process.wait() != 0:
             self.cli("down")
         assert "/src/hotseat/" not in self.output, self.output
+
+    def kill(self, pid):
+        """SIGKILL one of this server's processes, and wait until it is gone."""
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: not alive(pid))
+
+    @contextlib.contextmanager
+    def frozen(self, pid):
+        process = psutil.Process(pid)
+        process.suspend()
+        try:
+            until(lambda: process.status() == psutil.STATUS_STOPPED)
+            yield
+        finally:
+            process.resume()
+
+    def descendants(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
 
     def routers(self):
         children = psutil.Process(self.process.pid).children()
