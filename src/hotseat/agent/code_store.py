@@ -6,9 +6,10 @@ import shutil
 import sys
 import tempfile
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from hotseat.agent.archives import Archives
@@ -26,6 +27,7 @@ _SPARES_PER_TREE = 2
 
 # An archive's sha256 and, for a download, the name it has if it is a single file.
 _Source = tuple[str, str | None]
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -50,6 +52,8 @@ class CodeStore:
         self._leftovers = list((folder / "unpacked").iterdir())
         self._scratch = tempfile.mkdtemp(dir=folder / "unpacked")
         self._trees: dict[_Source, asyncio.Task[_Tree]] = {}
+        # By URL too: one that hangs or fails must not hold up another that has the same bytes.
+        self._downloads: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._spares: OrderedDict[_Tree, list[str]] = OrderedDict()
         # The default thread pool is shared with claims, which must not wait behind this work.
         self._unpacking = asyncio.Semaphore(2)
@@ -90,7 +94,7 @@ class CodeStore:
         await asyncio.to_thread(self.archives.sweep, {sha256 for sha256, _ in sources})
 
     async def close(self) -> None:
-        for task in self._trees.values():
+        for task in (*self._downloads.values(), *self._trees.values()):
             task.cancel()
         await self._tasks.close()
         for path in (*self._leftovers, Path(self._scratch)):
@@ -99,23 +103,38 @@ class CodeStore:
     async def _tree(self, code: Code) -> _Tree:
         source = _source(code)
         if source not in self._trees:
-            self._trees[source] = asyncio.create_task(self._unpack(code, source))
+            await self._fetch(code.url, source[0])
+        if source not in self._trees:
+            self._trees[source] = _shared(self._unpack(source))
         task = self._trees[source]
         return task.result() if task.done() else await asyncio.shield(task)
 
-    async def _unpack(self, code: Code, source: _Source) -> _Tree:
+    async def _fetch(self, url: str | None, sha256: str) -> None:
+        if sha256 and self.archives.refresh(sha256):
+            return
+        if url is None:
+            raise HotseatError('its code is not here; upload it with "hotseat apply"')
+        if (url, sha256) not in self._downloads:
+            self._downloads[url, sha256] = _shared(self._download(url, sha256))
+        await asyncio.shield(self._downloads[url, sha256])
+
+    async def _download(self, url: str, sha256: str) -> None:
+        try:
+            await self.archives.download(url, sha256)
+        except OSError as error:
+            raise _unstorable(error) from None
+        finally:
+            del self._downloads[url, sha256]
+
+    async def _unpack(self, source: _Source) -> _Tree:
         sha256, name = source
         try:
-            if not sha256 or not self.archives.refresh(sha256):
-                if code.url is None:
-                    raise HotseatError('its code is not here; upload it with "hotseat apply"')
-                await self.archives.download(code.url, sha256)
             async with self._unpacking:
                 tree = await asyncio.to_thread(self._unpack_now, sha256, name)
         except BaseException as error:
             del self._trees[source]
             if isinstance(error, OSError):
-                raise HotseatError(f"the code cannot be stored: {error.strerror}") from None
+                raise _unstorable(error) from None
             raise
         if not tree.small:
             self._restock(tree)
@@ -158,6 +177,17 @@ class CodeStore:
                     self._spares.get(tree, []).append(spare)
         finally:
             tree.stocking = False
+
+
+def _shared(work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+    """A task whose failure is no news if all who waited for it have left."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    return task
+
+
+def _unstorable(error: OSError) -> HotseatError:
+    return HotseatError(f"the code cannot be stored: {error.strerror}")
 
 
 def _source(code: Code) -> _Source:

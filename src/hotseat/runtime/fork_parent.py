@@ -2,8 +2,8 @@
 
 The channel carries lines of JSON. The parent says `{"ready": true}`, answers each
 `{"launch": Launch}` with `{"pid": N}` or `{"error": TEXT}`, and says `{"exited": N, "status": N}`.
-The controller says `{"recorded": N}` once it has stored a pid. If it goes away before that,
-nobody could find the instance again, so the parent kills it.
+The controller says `{"recorded": N}` once it has stored a pid. Until then nobody could find the
+instance again, so it waits, and it exits if the parent or the controller goes away first.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ class ForkParent:
     def __init__(self, channel: socket.socket, *, listens: bool) -> None:
         self._channel = channel
         self._listens = listens
-        self._unrecorded: set[int] = set()
+        self._unrecorded: dict[int, int] = {}  # pid -> the pipe that it waits on
 
     def serve(self) -> Child | None:
         """Returns in each new instance, and with None in the parent once the channel closes."""
@@ -51,10 +51,8 @@ class ForkParent:
             finally:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for pid in self._unrecorded:
-            for kill in (os.kill, os.killpg):
-                with contextlib.suppress(OSError):
-                    kill(pid, signal.SIGKILL)
+        for pid in list(self._unrecorded):
+            self._let_go(pid, recorded=False)
         return None
 
     def _converse(self, selector: selectors.BaseSelector, wake: socket.socket) -> Child | None:
@@ -72,7 +70,7 @@ class ForkParent:
                 *lines, unread = (unread + data).split(b"\n")
                 for message in map(control.decode, lines):
                     if "recorded" in message:
-                        self._unrecorded.discard(message["recorded"])
+                        self._let_go(message["recorded"], recorded=True)
                     elif child := self._launch(message["launch"]):
                         return child
 
@@ -81,6 +79,9 @@ class ForkParent:
             try:
                 child = self._open_sockets(launch, opened)
                 log = opened.enter_context(open(launch["log"], "ab"))
+                waiting, waking = os.pipe()
+                opened.callback(os.close, waiting)
+                opened.callback(os.close, waking)
                 os.chdir(launch["cwd"])
                 sys.stdout.flush()
                 sys.stderr.flush()
@@ -95,11 +96,23 @@ class ForkParent:
                     os.dup2(log.fileno(), 1)
                     os.dup2(log.fileno(), 2)
                 os.environ.update(launch["env"])
+                for descriptor in (waking, *self._unrecorded.values()):
+                    os.close(descriptor)
+                if not os.read(waiting, 1):
+                    os._exit(1)
+                os.close(waiting)
                 return child
+            log.close()  # So that there is a descriptor to spare.
+            self._unrecorded[pid] = os.dup(waking)
         os.chdir("/")
-        self._unrecorded.add(pid)
         self._say({"pid": pid})
         return None
+
+    def _let_go(self, pid: int, *, recorded: bool) -> None:
+        if (pipe := self._unrecorded.pop(pid, None)) is not None:
+            with contextlib.suppress(BrokenPipeError):
+                os.write(pipe, b"." if recorded else b"")
+            os.close(pipe)
 
     def _open_sockets(self, launch: Launch, opened: contextlib.ExitStack) -> Child:
         control_socket = opened.enter_context(socket.socket(socket.AF_UNIX))
@@ -115,7 +128,7 @@ class ForkParent:
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                self._unrecorded.discard(ended[0])
+                self._let_go(ended[0], recorded=False)
                 self._say({"exited": ended[0], "status": os.waitstatus_to_exitcode(ended[1])})
 
     def _say(self, message: dict[str, object]) -> None:

@@ -53,7 +53,8 @@ def _response_headers(message: Message) -> list[tuple[bytes, bytes]]:
     headers = []
     dated = False
     for name, value in message.get("headers", ()):
-        lower = name.lower()
+        # Against ASGI, but h11 takes a name as text too.
+        lower = (name.encode() if isinstance(name, str) else bytes(name)).lower()
         dated = dated or lower == b"date"
         if lower != REFUSED_HEADER:
             headers.append((name, value))

@@ -8,9 +8,8 @@ import secrets
 import signal
 import socket
 import sys
-import traceback
+import time
 from collections.abc import Iterator
-from types import TracebackType
 from typing import NoReturn
 
 import uvicorn
@@ -19,7 +18,7 @@ from uvicorn.lifespan.on import LifespanOn
 from hotseat.runtime.asgi import App, Receive, Scope, Send
 from hotseat.runtime.fork_parent import Child
 from hotseat.runtime.gate import Gate
-from hotseat.runtime.loading import NotAnApplication, load_app
+from hotseat.runtime.loading import NotAnApplication, load_app, print_import_failure
 from hotseat.wire import control
 from hotseat.wire.control import CLAIM_HEADER, Answer, Assignment
 
@@ -81,8 +80,9 @@ class Host:
 
         # With no loop running, so that an import may call asyncio.run or query through Django.
         with controller:
-            app = _load(assignment, controller)
             asyncio.set_event_loop(loop)
+            app = _load(assignment, controller)
+            asyncio.set_event_loop(loop)  # asyncio.run unsets it.
             lifespan = loop.run_until_complete(self._start(app, assignment["secret"]))
             if lifespan.should_exit:
                 _fail(controller, "its lifespan start-up failed")
@@ -147,21 +147,16 @@ async def _await_assignment(listener: socket.socket) -> tuple[Assignment, socket
 
 def _load(assignment: Assignment, controller: socket.socket) -> App:
     os.environ.update(assignment["env"])
+    if "TZ" in assignment["env"]:
+        time.tzset()
     sys.path[:0] = assignment["python_path"]
     try:
         return load_app(assignment["handler"])
     except NotAnApplication as error:
         _fail(controller, str(error))
     except BaseException as error:
-        traceback.print_exception(type(error), error, _users_frames(error))
+        print_import_failure(error)
         _fail(controller, f"importing {assignment['handler']} raised {type(error).__name__}")
-
-
-def _users_frames(error: BaseException) -> TracebackType | None:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals["__name__"].startswith(("hotseat.", "importlib")):
-        frames = frames.tb_next
-    return frames
 
 
 def _answer(controller: socket.socket, error: str | None) -> None:

@@ -26,8 +26,7 @@ def run(channel: int, setup: Setup) -> None:
         from hotseat.runtime.host import Host
 
         host = Host()
-        for module in setup["preload"]:
-            importlib.import_module(module)
+        _preload(setup["preload"])
     gc.freeze()
 
     child = ForkParent(socket.socket(fileno=channel), listens=host is not None).serve()
@@ -41,6 +40,17 @@ def run(channel: int, setup: Setup) -> None:
         _become(child.launch["command"], None)
     else:
         _await_command(child)
+
+
+def _preload(modules: list[str]) -> None:
+    from hotseat.runtime.loading import print_import_failure
+
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    except Exception as error:
+        print_import_failure(error)
+        sys.exit(1)
 
 
 def _reseed() -> None:

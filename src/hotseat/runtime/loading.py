@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import traceback
 from typing import Any, cast
 
 from hotseat.runtime.asgi import App
@@ -28,9 +29,29 @@ def load_app(handler: str) -> App:
         raise NotAnApplication(f'its module "{module_name}" has no "{attribute}"') from None
     if not _is_async(app) and _required_arguments(app) == 0:
         app = app()
-    if not callable(app):
+    asgi = _is_async(app) or _required_arguments(app) == 3
+    if not _takes(app, 3 if asgi else 2):
         raise NotAnApplication(f'its handler "{handler}" is neither an ASGI nor a WSGI application')
-    return cast(App, app) if _is_async(app) or _required_arguments(app) == 3 else from_wsgi(app)
+    return cast(App, app) if asgi else from_wsgi(app)
+
+
+def print_import_failure(error: BaseException) -> None:
+    """The traceback, from the first frame that is the user's."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals["__name__"].startswith(("hotseat.", "importlib")):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
+
+
+def _takes(app: Any, count: int) -> bool:
+    try:
+        # A decorator may take other arguments than the function that it wraps.
+        inspect.signature(app, follow_wrapped=False).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:
+        pass  # Compiled code may have no signature.
+    return True
 
 
 def _is_async(app: object) -> bool:

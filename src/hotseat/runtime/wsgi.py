@@ -1,6 +1,5 @@
 """Serving a WSGI application as an ASGI one."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
@@ -11,7 +10,7 @@ from hotseat.runtime.asgi import App, Message, Receive, Scope, Send
 WsgiApp = Callable[[dict[str, Any], Any], Iterable[bytes]]
 
 _THREADS = 32
-_CALLER_LEFT = "hotseat.caller_left"
+_UVICORN_CYCLE = "hotseat.cycle"
 
 
 def from_wsgi(app: WsgiApp) -> App:
@@ -23,7 +22,7 @@ def from_wsgi(app: WsgiApp) -> App:
         chunks = app(environ, start_response)
         try:
             for chunk in chunks:
-                if environ["asgi.scope"].get(_CALLER_LEFT):
+                if environ["asgi.scope"][_UVICORN_CYCLE].disconnected:
                     break
                 yield chunk
         finally:
@@ -36,25 +35,17 @@ def from_wsgi(app: WsgiApp) -> App:
         if scope["type"] != "http":
             await threaded(scope, receive, send)
             return
-        inbox: asyncio.Queue[Message] = asyncio.Queue(1)
-
-        async def listen() -> None:
-            while (message := await receive())["type"] != "http.disconnect":
-                await inbox.put(message)
-            scope[_CALLER_LEFT] = True
-            while True:
-                await inbox.put(message)
+        # WSGI spells X_Hotseat_Tenant as it does X-Hotseat-Tenant, which only the router may set.
+        scope["headers"] = [header for header in scope["headers"] if b"_" not in header[0]]
+        # ASGI tells of a caller's leaving only after the whole body, which an app need not read.
+        scope[_UVICORN_CYCLE] = cast(Any, receive).__self__
 
         async def read_body() -> Message:
-            message = await inbox.get()
+            message = await receive()
             if message["type"] == "http.disconnect":
                 raise ConnectionResetError("the caller left before its body was complete")
             return message
 
-        listening = asyncio.create_task(listen())
-        try:
-            await threaded(scope, read_body, send)
-        finally:
-            listening.cancel()
+        await threaded(scope, read_body, send)
 
     return serve

@@ -4,6 +4,8 @@ import contextlib
 import os
 import shutil
 import stat
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -34,13 +36,48 @@ def _copy_file(source: str, target: str) -> None:
 
 
 def remove_tree(path: Path) -> None:
-    """Remove a folder, also where a tenant has made parts of it read-only. Follows no link."""
-    shutil.rmtree(path, ignore_errors=True)
-    if not os.path.lexists(path):
-        return
-    for parent, folders, _ in os.walk(path):
-        for folder in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(folder):
+    """Remove what can be of a folder that a tenant may have made read-only, or deeper than any
+    stack or path. Follows no link."""
+    with contextlib.suppress(OSError):
+        if not _unlock(path, None):
+            path.unlink()
+            return
+        with _opened(path, None) as root:
+            names = os.listdir(root)
+            while names:
                 with contextlib.suppress(OSError):
-                    os.chmod(folder, 0o700)
-    shutil.rmtree(path, ignore_errors=True)
+                    _dissolve(names.pop(), root, names)
+        path.rmdir()
+
+
+def _dissolve(name: str, root: int, names: list[str]) -> None:
+    """Remove one entry of the root. Its own folders move up into the root, and join `names`."""
+    if not _unlock(name, root):
+        os.unlink(name, dir_fd=root)
+        return
+    with _opened(name, root) as folder:
+        for entry in os.listdir(folder):
+            with contextlib.suppress(OSError):
+                if _unlock(entry, folder):
+                    os.rename(entry, moved := uuid.uuid4().hex, src_dir_fd=folder, dst_dir_fd=root)
+                    names.append(moved)
+                else:
+                    os.unlink(entry, dir_fd=folder)
+    os.rmdir(name, dir_fd=root)
+
+
+def _unlock(name: str | Path, parent: int | None) -> bool:
+    """Whether this is a folder. If so, its owner may now do anything in it."""
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
+        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
+    return stat.S_ISDIR(mode)
+
+
+@contextlib.contextmanager
+def _opened(name: str | Path, parent: int | None) -> Iterator[int]:
+    descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

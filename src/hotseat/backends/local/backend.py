@@ -1,13 +1,17 @@
 """Opening the local backend."""
 
 import contextlib
+import sqlite3
 from collections.abc import AsyncIterator
+
+import msgspec
 
 from hotseat.backends.local.database import open_database
 from hotseat.backends.local.instances import LocalInstances
 from hotseat.backends.local.ports import Ports
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.backends.local.store import LocalStore
+from hotseat.model.errors import HotseatError
 
 
 @contextlib.asynccontextmanager
@@ -18,7 +22,14 @@ async def open_backend(
     with contextlib.closing(open_database(folder.database)) as db:
         instances = LocalInstances(db, folder, ports or Ports())
         try:
-            await instances.adopt()
-            yield LocalStore(db), instances
+            try:
+                store = LocalStore(db)
+                await instances.adopt()
+            except (msgspec.DecodeError, sqlite3.Error) as error:
+                raise HotseatError(
+                    f"cannot read {folder.database}: {error}; "
+                    "restore it, or choose another --state-dir"
+                ) from None
+            yield store, instances
         finally:
             await instances.close()

@@ -37,6 +37,8 @@ def open_database(path: Path) -> sqlite3.Connection:
                 f"{path} has schema version {version}, and this release knows only up to "
                 f"{SCHEMA_VERSION}; upgrade Hotseat, or choose another --state-dir"
             )
+        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise sqlite3.DatabaseError("it is damaged")
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
         for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 from collections.abc import Sequence
 
 from dotenv.parser import parse_stream
@@ -34,9 +35,11 @@ def read_env(sources: Sequence[EnvSource]) -> dict[str, str]:
 
 def _read_file(path: str) -> dict[str, str]:
     try:
-        # Without blocking, in case it is a pipe.
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1) or b""
+        # A pipe would block, or read as empty.
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise _unreadable(f"{path} is not a regular file")
+        with open(path, "rb") as file:
+            data = file.read(_MAX_FILE_BYTES + 1)
         if len(data) > _MAX_FILE_BYTES:
             raise _unreadable(f"{path} is larger than 1 MiB")
         text = decode_text(data)
@@ -47,12 +50,16 @@ def _read_file(path: str) -> dict[str, str]:
     env = {}
     for binding in parse_stream(io.StringIO(text, newline=None)):
         original = binding.original.string
-        if binding.error or "\0" in original or (binding.key and binding.value is None):
+        if binding.error or (binding.key and (binding.value is None or _odd_name(binding.key))):
             blank_lines = original[: len(original) - len(original.lstrip())].count("\n")
             raise _unreadable(f"{path}:{binding.original.line + blank_lines}: write NAME=value")
         if binding.key and binding.value is not None:
             env[binding.key] = binding.value
     return env
+
+
+def _odd_name(name: str) -> bool:
+    return "=" in name or not name.isprintable()
 
 
 def _unreadable(detail: str) -> StartFailed:

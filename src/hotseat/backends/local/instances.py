@@ -67,6 +67,7 @@ class LocalInstances:
                 dead.add(instance.pid or -1)
                 ended = "ended while Hotseat was not running"
                 self._save(replace(instance, phase=Phase.DRAINING, ended=ended))
+        dead -= {process.pid for process in self._processes.values()}
         await asyncio.to_thread(processes.kill_strays, dead, self._folder.instances)
         known = {self.folder_of(instance).root for instance in self._cache.values()}
         for path in self._folder.instances.iterdir():
@@ -127,6 +128,8 @@ class LocalInstances:
     async def release(self, instance: Instance) -> None:
         key = instance.key
         if process := self._processes.get(key):
+            if not process.alive and not process.stopping and not self._cache[key].ended:
+                process.kill_group()  # It has only just died, and its watcher is about to go.
             await process.stop(STOP_GRACE_SECONDS)
         if life := self._lives.pop(key, None):
             life.cancel()
@@ -276,8 +279,7 @@ class LocalInstances:
     async def _rotate_logs(self) -> None:
         def rotate_all(paths: list[Path]) -> None:
             for path in paths:
-                with contextlib.suppress(OSError):
-                    rotate(path)
+                rotate(path)
 
         while True:
             await asyncio.sleep(_ROTATE_SECONDS)

@@ -25,6 +25,12 @@ from hotseat.wire.control import Launch, Setup
 
 _BOOT = Path(hotseat.__file__).with_name("runtime") / "boot.py"
 _EXIT_SECONDS = 2
+# Not all of LC_*: people carry other things through ssh under that prefix.
+_LOCALE = (
+    *("LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION"),
+    *("LC_MEASUREMENT", "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER"),
+    *("LC_TELEPHONE", "LC_TIME"),
+)
 
 # None if the parent ended first.
 ExitStatus = asyncio.Future[int | None]
@@ -133,7 +139,7 @@ def _kill_unwanted(answer: _Answer) -> None:
 
 def _spawn(spec: PoolSpec, channel: int, log: int) -> subprocess.Popen[bytes]:
     hosts_python = spec.runtime is Runtime.PYTHON
-    env = {k: v for k, v in os.environ.items() if k in ("LANG", "LANGUAGE") or k.startswith("LC_")}
+    env = {k: v for k, v in os.environ.items() if k in _LOCALE}
     env["PATH"] = os.environ.get("PATH", os.defpath)
     python = sys.executable
     if spec.python:

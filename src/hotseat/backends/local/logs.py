@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import os
+import re
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
@@ -19,6 +21,12 @@ MAX_ENDED_BYTES = 256 * 1024 * 1024
 _TAIL_BYTES = 4096
 _READ_BYTES = 256 * 1024
 _FOLLOW_SECONDS = 0.1
+# Opens an `.old` file that lacks its beginning.
+_GAP = b"[hotseat: %d bytes of output were dropped]\n"
+_GAP_PATTERN = re.compile(rb"\[hotseat: (\d{1,20}) bytes of output were dropped\]\n")
+
+# A rotation changes two files, and a reader must see both changed or neither.
+_rotating = threading.Lock()
 
 
 class Logs:
@@ -55,7 +63,11 @@ class Logs:
             self._keep(self.path(instance))
 
     def recover(self, living: Iterable[Instance]) -> None:
-        in_use = {self.path(instance) for instance in living}
+        in_use = set()
+        for instance in living:
+            in_use.add(self.path(instance))
+            if instance.seat is not None:
+                self.claimed(instance)  # The last controller may have died just before this.
         for path in sorted(set(self._root.glob("*/*.log")) - in_use, key=_modified):
             if path.parent == self._warm:
                 self._forget(path)
@@ -124,10 +136,13 @@ class _Reader:
         return rotated or bool(self._pending) or _size(self._path) != self._offset
 
     def read(self, follow: bool) -> list[LogLine]:
-        if (rotated_at := _modified(_old(self._path))) != self._rotated_at:
-            self._pending += _read(_old(self._path), self._offset, MAX_LOG_BYTES * 2)
-            self._rotated_at, self._offset = rotated_at, 0
-        data = _read(self._path, self._offset, _READ_BYTES)
+        with _rotating:
+            if (rotated_at := _modified(_old(self._path))) != self._rotated_at:
+                self._finish_old()
+                self._rotated_at, self._offset = rotated_at, 0
+            elif _size(self._path) < self._offset:
+                self._offset = 0  # A shell's `> /dev/stderr` truncates it.
+            data = _read(self._path, self._offset, _READ_BYTES)
         self._offset += len(data)
         *lines, self._pending = (self._pending + data).split(b"\n")
         # Half a line waits for its other half, though not for ever.
@@ -138,17 +153,36 @@ class _Reader:
             LogLine(instance=self._instance, text=line.decode(errors="replace")) for line in lines
         ]
 
+    def _finish_old(self) -> None:
+        old = _read(_old(self._path), 0, MAX_LOG_BYTES * 4)
+        gap = _GAP_PATTERN.match(old)
+        dropped, start = (int(gap[1]), gap.end()) if gap else (0, 0)
+        if self._offset < dropped:
+            self._pending = old
+        else:
+            self._pending += old[start + self._offset - dropped :]
+
 
 def rotate(path: Path) -> None:
-    """Copy and truncate, as the writer keeps its descriptor. A line written between is lost."""
-    size = _size(path)
-    if size > MAX_LOG_BYTES:
-        with contextlib.suppress(FileNotFoundError):
-            data = _read(path, max(0, size - MAX_LOG_BYTES * 2), MAX_LOG_BYTES * 3)
-            os.truncate(path, 0)
-            draft = path.with_suffix(".draft")
+    """Copy and truncate, as the writer keeps its descriptor. A line written between is lost, and
+    on a full disk so is the copy."""
+    if _size(path) <= MAX_LOG_BYTES:
+        return
+    draft = path.with_suffix(".draft")
+    with _rotating, contextlib.suppress(OSError):
+        if (size := _size(path)) <= MAX_LOG_BYTES:
+            return
+        start = max(0, size - MAX_LOG_BYTES * 2)
+        data = _read(path, start, MAX_LOG_BYTES * 3)
+        os.truncate(path, 0)
+        if start:
+            cut = data.find(b"\n", 0, _READ_BYTES) + 1
+            data = _GAP % (start + cut) + data[cut:]
+        try:
             draft.write_bytes(data)
             draft.replace(_old(path))
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def tail(path: Path) -> str:

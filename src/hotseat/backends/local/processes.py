@@ -86,7 +86,7 @@ class Process:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(grace_seconds):
                     await self.wait()
-                    while self._signal_group(0):
+                    while self._group_lives():
                         await asyncio.sleep(_GROUP_POLL_SECONDS)
         finally:
             self.kill_group()
@@ -96,6 +96,15 @@ class Process:
         """For use while it lives or just after: the kernel gives its id to no new process while
         the group has members, nor for a long while afterwards."""
         self._signal_group(signal.SIGKILL)
+
+    def _group_lives(self) -> bool:
+        # A zombie can be signalled, and under some containers' first process it stays for good.
+        if self._signal_group(0):
+            for pid in psutil.pids():
+                with contextlib.suppress(OSError):
+                    if os.getpgid(pid) == self.pid and started(pid):
+                        return True
+        return False
 
     def _signal_group(self, number: int) -> bool:
         try:
@@ -113,11 +122,12 @@ def kill_strays(sessions: Collection[int], folder: Path) -> None:
     """
     if not sessions:
         return
+    folder = folder.resolve()
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
             if os.getsid(process.pid) in sessions:
                 places = (process.cwd(), process.environ().get("HOTSEAT_WORKSPACE", "/"))
-                if any(Path(place).is_relative_to(folder) for place in places):
+                if any(Path(place).resolve().is_relative_to(folder) for place in places):
                     process.kill()
 
 

@@ -63,13 +63,13 @@ class StateFolder:
 
     def _prepare(self) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self.database.exists():
+        if not self.database.exists() or not self.database.stat().st_size:
             # Recovery deletes what it does not recognise in these.
             for folder in (self.instances, self.logs, self.code):
                 if folder.exists() and any(folder.iterdir()):
                     raise HotseatError(
-                        f"{folder} has files that Hotseat did not put there; "
-                        "give --state-dir a folder of its own"
+                        f"{folder} has files, but {self.database.name} is missing or empty; "
+                        "restore it, or give --state-dir a folder of its own"
                     )
             if not any(self.root.iterdir()):
                 (self.root / ".gitignore").write_text("*\n")
