@@ -9,7 +9,7 @@ LAST_CHUNK = b"0\r\n\r\n"
 
 _MAX_SIZE_LINE_BYTES = 1024
 _SIZE_LINE = re.compile(rb"0*([0-9A-Fa-f]{1,15})(?:[ \t]*;[\t\x20-\x7e\x80-\xff]*)?\r\n")
-_TRAILER = re.compile(rb"([-!#$%&'*+.^_`|~0-9A-Za-z]+):[\t\x20-\x7e\x80-\xff]*\r\n")
+_TRAILER = re.compile(rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+:[\t\x20-\x7e\x80-\xff]*\r\n")
 
 
 class Body:
@@ -106,8 +106,7 @@ class Chunked(Body):
                 raise Malformed("a chunk is not ended by CRLF")
             self._expect = _Expect.SIZE
             return line
-        trailer = _TRAILER.fullmatch(line)
-        if not trailer:
+        if not _TRAILER.fullmatch(line):
             raise Malformed("a trailer is not a header ended by CRLF")
         self._trailer_bytes += len(line)
-        return b"" if self._names[trailer[1]] else line
+        return b"" if self._names.notes(line) else line

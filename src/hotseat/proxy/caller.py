@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
+import select
 import socket
 import struct
 from typing import TYPE_CHECKING, cast
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 # A request may be on its way when draining begins, and closing under it would fail it.
 _DRAIN_IDLE_SECONDS = 0.3
+_PEER_CLOSED: int = getattr(select, "POLLRDHUP", 0)
+
+log = logging.getLogger(__name__)
 
 
 class Caller(Connection):
@@ -38,6 +43,7 @@ class Caller(Connection):
         self._unsent_bytes = 0
         # A time of 0 is filled in by the next tick, which keeps the clock off a request's path.
         self._waiting_since = 0.0
+        self._head_since = 0.0
         self._stalled_since = 0.0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -48,14 +54,9 @@ class Caller(Connection):
         self.proxy.callers.add(self)
 
     def data_received(self, data: bytes) -> None:
-        if self._closing:
-            return
-        if self._unread:
+        if not self._closing:
             self._unread += data
-        else:
-            self._unread = data
-            self._waiting_since = 0.0
-        self.advance()
+            self.advance()
 
     def advance(self) -> None:
         """Use what has been read, as far as the current exchange allows."""
@@ -75,8 +76,7 @@ class Caller(Connection):
         except Malformed as error:
             self.refuse(400, f"the request is not valid HTTP: {error}")
         except Exception:
-            self.transport.abort()
-            raise
+            self.crash()
         finally:
             self._advancing = False
         exchange = self.exchange
@@ -100,7 +100,8 @@ class Caller(Connection):
         return True
 
     def _check_partial_head(self, data: bytes) -> None:
-        if len(self._unread) >= MAX_HEAD_BYTES:
+        self._unread = data
+        if len(data) >= MAX_HEAD_BYTES:
             self.refuse(431, "the request's head is longer than 64 KiB")
         elif data and not data[:1].isupper():
             raise Malformed("it does not begin with a method; this port speaks plain HTTP")
@@ -117,7 +118,7 @@ class Caller(Connection):
         self.pause_reading(pause)
 
     def answered(self, *, keep_alive: bool) -> None:
-        self._waiting_since = 0.0
+        self._waiting_since = self._head_since = 0.0
         if not keep_alive:
             self._close_after_writing()
         elif self._unread or self.read_paused:
@@ -134,6 +135,14 @@ class Caller(Connection):
         reply = self.proxy.handler.refusal(status, cause)
         self.write(reply.head() + b"Connection: close\r\n\r\n" + reply.body)
         self._close_after_writing()
+
+    def crash(self) -> None:
+        """Report the exception being handled, and see that it costs no more than this caller."""
+        log.exception("a request from %s failed unexpectedly", self.address)
+        try:
+            self.refuse(500, "the router failed unexpectedly; its log has the cause")
+        except Exception:
+            self.transport.abort()
 
     def _close_after_writing(self) -> None:
         # Closing with bytes unread sends a reset, which can overtake the response. So say that no
@@ -171,11 +180,13 @@ class Caller(Connection):
     def eof_received(self) -> None:
         self._closing = True
         self._unread = b""
-        if self.exchange is not None:
-            self.exchange.abandon()
+        exchange = self.exchange
+        if exchange is not None:
+            exchange.abandon()
+            if exchange.responded and not exchange.tunnel:
+                self.cut_off()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._parser.close()
         self.proxy.forget(self)
         self.eof_received()
 
@@ -188,19 +199,36 @@ class Caller(Connection):
             self.cut_off()
             self.transport.abort()
             return
-        if self.exchange is not None:
-            self.exchange.tick(now)
-        elif unsent or not self._waiting_since:
-            self._waiting_since = now
+        exchange = self.exchange
+        if exchange is None:
+            self._check_wait(now, busy=unsent > 0)
+        elif self.read_paused and self._has_left(exchange):
+            self.transport.abort()
         else:
-            self._check_wait(now - self._waiting_since)
+            try:
+                exchange.tick(now)
+            except Exception:
+                self.crash()
 
-    def _check_wait(self, waited: float) -> None:
+    def _has_left(self, exchange: Exchange) -> bool:
+        """A transport that is not reading does not notice. A tunnel's last bytes are still due
+        after its caller has closed, so there only a broken connection counts."""
+        if self.transport.is_closing():
+            return False
+        poll = select.poll()
+        poll.register(self.descriptor(), 0 if exchange.tunnel else _PEER_CLOSED)
+        return bool(poll.poll(0))
+
+    def _check_wait(self, now: float, *, busy: bool) -> None:
         timeouts = self.proxy.timeouts
-        if self._unread:
-            if waited > timeouts.head:
+        if busy:
+            self._waiting_since = self._head_since = 0.0
+        elif self._unread:
+            self._head_since = self._head_since or now
+            if now - self._head_since > timeouts.head:
                 self.refuse(408, f"the request's head did not arrive within {timeouts.head:g} s")
-            return
-        limit = timeouts.linger if self._closing else timeouts.idle
-        if waited > (_DRAIN_IDLE_SECONDS if self.proxy.draining else limit):
-            self.transport.close()
+        else:
+            self._waiting_since = self._waiting_since or now
+            limit = timeouts.linger if self._closing else timeouts.idle
+            if now - self._waiting_since > (_DRAIN_IDLE_SECONDS if self.proxy.draining else limit):
+                self.transport.close()

@@ -17,6 +17,11 @@ class Connection(asyncio.Protocol, abc.ABC):
         if not self.transport.is_closing():
             self.transport.write(data)
 
+    def descriptor(self) -> int:
+        """-1 once the socket is closed."""
+        sock = self.transport.get_extra_info("socket")
+        return -1 if sock is None else int(sock.fileno())
+
     def pause_reading(self, pause: bool) -> None:
         if pause != self.read_paused and not self.transport.is_closing():
             self.read_paused = pause

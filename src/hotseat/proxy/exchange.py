@@ -27,28 +27,26 @@ class Exchange:
     """The handler may change `request.target` and set `owner` and `request_headers` before it
     forwards. Whatever happens afterwards, `_end` runs once and lets go of everything."""
 
-    # Most exchanges never change these, and a default on the class costs a request nothing.
-    owner: Owner | None = None
-    request_headers = b""
-    upstream: Upstream | None = None
-    connection: UpstreamConnection | None = None
-    body: Body | None = None  # what the caller has still to send
-    held: bytes | None = b""  # the body so far; None once it is too long to send again
-    failures = 0
-    responded = False
-    ended = False
-    _response_headers = b""
-    _timeout = 0.0
-    _connecting: asyncio.Task[None] | None = None
-    _resent = False
-    _tunnel = False
-    _until_close = False
-    _keep_alive = False
-    _quiet_since = 0.0
-
     def __init__(self, caller: Caller, request: Request) -> None:
         self.caller = caller
         self.request = request
+        self.owner: Owner | None = None
+        self.request_headers = b""
+        self.response_headers = b""
+        self.upstream: Upstream | None = None
+        self.connection: UpstreamConnection | None = None
+        self.body: Body | None = None  # what the caller has still to send
+        self.held: bytes | None = b""  # the body so far; None once it is too long to send again
+        self.failures = 0
+        self.responded = False
+        self.tunnel = False
+        self.ended = False
+        self._timeout = 0.0
+        self._connecting: asyncio.Task[None] | None = None
+        self._resent = False
+        self._until_close = False
+        self._keep_alive = False
+        self._quiet_since = 0.0
 
     # What the handler calls.
 
@@ -56,23 +54,30 @@ class Exchange:
         """Send the request. `timeout` runs from its last byte until the response begins."""
         self.upstream = upstream
         upstream.holders.add(self)
-        self._response_headers = response_headers
+        self.response_headers = response_headers
         self._timeout = timeout
         self._quiet_since = 0.0
-        while upstream.idle and not self._resent:
-            connection = upstream.idle.pop()
-            if not connection.transport.is_closing():
-                self._send(upstream, connection)
-                return
-        self._connecting = asyncio.get_running_loop().create_task(self._connect(upstream))
+        try:
+            while upstream.idle and not self._resent:
+                connection = upstream.idle.pop()
+                if not connection.transport.is_closing():
+                    self._send(upstream, connection)
+                    return
+            self._connecting = asyncio.get_running_loop().create_task(self._connect(upstream))
+        except Exception:
+            self.caller.crash()
 
     def reply(self, reply: Reply) -> None:
         """Answer without an upstream."""
         if self.ended:
             return
         body = b"" if self.request.method == b"HEAD" else reply.body
-        self.caller.write(reply.head() + self._end_of_head() + body)
-        self.finish()
+        try:
+            self.caller.write(reply.head() + self._end_of_head() + body)
+            self.responded = True
+            self.finish()
+        except Exception:
+            self.caller.crash()
 
     # The request, on its way to the upstream.
 
@@ -83,16 +88,17 @@ class Exchange:
                 upstream.host,
                 upstream.port,
             )
+            self._connecting = None
+            if connection.transport.is_closing():
+                self.fail(Failure.UNREACHABLE)
+            else:
+                self._send(upstream, connection)
         except OSError as error:
             self._connecting = None
             local = error.errno in _OUT_OF_RESOURCES
             self.fail(Failure.EXHAUSTED if local else Failure.UNREACHABLE)
-            return
-        self._connecting = None
-        if connection.transport.is_closing():
-            self.fail(Failure.UNREACHABLE)
-        else:
-            self._send(upstream, connection)
+        except Exception:
+            self.caller.crash()
 
     def _send(self, upstream: Upstream, connection: UpstreamConnection) -> None:
         self.connection = connection
@@ -168,7 +174,7 @@ class Exchange:
             out, rest = body.feed(data)
         self.responded = True
         self.caller.write(
-            b"".join((response.head, framing, self._response_headers, self._end_of_head(), out))
+            b"".join((response.head, framing, self.response_headers, self._end_of_head(), out))
         )
         return body, rest
 
@@ -193,12 +199,12 @@ class Exchange:
     def switch_protocols(self, response: Response, data: bytes) -> None:
         if not self.request.upgrade or response.noted.get(b"upgrade", b"").lower() != b"websocket":
             raise Malformed("the upstream switched to a protocol that was not asked for")
-        self.responded = self._tunnel = True
+        self.responded = self.tunnel = True
         self.body = Body()
         self.held = None
         self.caller.write(
             b"%bConnection: Upgrade\r\nUpgrade: websocket\r\n%b\r\n%b"
-            % (response.head, self._response_headers, data)
+            % (response.head, self.response_headers, data)
         )
         self.caller.advance()
 
@@ -207,7 +213,7 @@ class Exchange:
     def upstream_closed(self, *, cleanly: bool) -> None:
         connection = self.connection
         assert connection is not None
-        if self._tunnel or (self._until_close and cleanly):
+        if self.tunnel or (self._until_close and cleanly):
             if self._until_close and not self.request.http10:
                 self.caller.write(LAST_CHUNK)
             self.finish()
@@ -231,7 +237,10 @@ class Exchange:
             assert upstream is not None
             self._leave_upstream()
             self.failures += 1
-            self.owner.failed(self, upstream, failure)
+            try:
+                self.owner.failed(self, upstream, failure)
+            except Exception:
+                self.caller.crash()
 
     def finish(self) -> None:
         self._end()
@@ -239,7 +248,7 @@ class Exchange:
 
     def abandon(self) -> None:
         """End without completing the response."""
-        if self._tunnel and self.connection is not None:
+        if self.tunnel and self.connection is not None:
             self.connection.close_after_writing()
             self.connection = None
         self._end()

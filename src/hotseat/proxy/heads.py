@@ -1,27 +1,30 @@
 """Parsing the head of a request or a response.
 
 httptools is given heads only. Left to frame bodies it cannot say where in a buffer a message ends,
-misreads the answer to HEAD, and drops the body of a request that offers an upgrade.
+misreads the answer to HEAD, and drops the body of a request that offers an upgrade. It checks the
+syntax, so that every line is known to be `name:value` ended by CRLF. It is given no callbacks:
+one for each header costs more than all the rest, so a pattern picks out the few that matter here.
 """
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import httptools
 
 MAX_HEAD_BYTES = 64 * 1024
 
-_HOP_BY_HOP = frozenset(
-    b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te "
-    b"transfer-encoding upgrade".split()
-)
-_NOTED = _HOP_BY_HOP | {b"content-length", b"host"}
-_MAX_KNOWN_NAMES = 2048
-_MAX_KNOWN_NAME_BYTES = 64
+_ALWAYS_NOTED = (
+    b"host content-length connection keep-alive proxy-authenticate proxy-authorization "
+    b"proxy-connection te transfer-encoding upgrade"
+).split()
 _MAX_BODY_BYTES = 2**63 - 1
 _HOST = re.compile(rb"(?:[A-Za-z0-9._~%-]*|\[[0-9A-Fa-f:.]+\])(?::[0-9]*)?")
 _ABSOLUTE_TARGET = re.compile(rb"https?://([^/?#]+)(.*)", re.IGNORECASE)
 _KEEP_ALIVE = (b"keep-alive", b"Keep-Alive")
+_USUAL_TOKENS = frozenset((b"close", b"keep-alive", b"upgrade"))
+_SLASH = ord("/")
+_NO_CALLBACKS: Any = None
 
 # The length of a body that has no Content-Length.
 CHUNKED = -1
@@ -32,26 +35,35 @@ class Malformed(Exception):
     """The peer's bytes are not HTTP/1.1, or could be read in two ways."""
 
 
-class Names(dict[bytes, bytes]):
-    """Maps a header's name, as spelled, to its key among the noted headers; b"" if it passes.
-
-    A header is noted, and not passed on, if it concerns one connection or begins with one of the
-    `withheld` prefixes.
-    """
+class Names:
+    """Which headers are noted, and not passed on as they came: those that concern one connection,
+    and those that begin with one of the `withheld` prefixes."""
 
     def __init__(self, withheld: Iterable[bytes]) -> None:
-        self._withheld = tuple(withheld)
-
-    def __missing__(self, name: bytes) -> bytes:
-        lower = name.lower()
         # WSGI and CGI read `_` as `-`, so that spelling must not pass for a withheld header.
-        noted = lower in _NOTED or lower.replace(b"_", b"-").startswith(self._withheld)
-        key = lower if noted else b""
-        if len(name) <= _MAX_KNOWN_NAME_BYTES:
-            if len(self) >= _MAX_KNOWN_NAMES:
-                self.clear()
-            self[name] = key
-        return key
+        prefixes = [b"[-_]".join(map(re.escape, p.split(b"-"))) + b"[^:]*+" for p in withheld]
+        names = [*_ALWAYS_NOTED, *prefixes]
+        # Looking at the first letter dismisses most lines without trying each name.
+        initials = bytes({name[0] for name in names})
+        self._noted_line = re.compile(
+            rb"\r\n(?=[%b])((?i:%b)):[ \t]*+([^\r]*+)"
+            % (initials + initials.upper(), b"|".join(names))
+        )
+
+    def notes(self, line: bytes) -> bool:
+        return self._noted_line.match(b"\r\n" + line) is not None
+
+    def sift(self, head: bytes) -> tuple[bytes, dict[bytes, bytes]]:
+        """A well-formed head without its noted headers and its empty line; and those headers."""
+        parts = self._noted_line.split(head)
+        noted: dict[bytes, bytes] = {}
+        for at in range(1, len(parts), 3):
+            name = parts[at].lower()
+            if name in noted:
+                noted[name] += b"\n" + parts[at + 1].rstrip()
+            else:
+                noted[name] = parts[at + 1].rstrip()
+        return b"".join(parts[::3])[:-2], noted
 
 
 class Request:
@@ -91,110 +103,59 @@ class Response:
     keep_alive: bool
 
 
-class _Parser:
-    __slots__ = ("_lines", "_names", "_noted")
+class RequestParser:
+    """Reads one connection's requests."""
+
+    __slots__ = ("_checked_host", "_llhttp", "_names")
 
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._lines: list[bytes] = []
-        self._noted: dict[bytes, bytes] = {}
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        key = self._names[name]
-        if not key:
-            self._lines += (name, b": ", value, b"\r\n")
-        elif key in self._noted:
-            self._noted[key] += b"\n" + value.rstrip()
-        else:
-            self._noted[key] = value.rstrip()
-
-    def _connection_tokens(self, value: bytes) -> frozenset[bytes]:
-        """Read a Connection header, and drop the headers that it names."""
-        tokens = frozenset(t.strip() for t in value.lower().replace(b"\n", b",").split(b","))
-        lines = self._lines
-        for at in range(len(lines) - 4, -1, -4):
-            if lines[at].lower() in tokens:
-                del lines[at : at + 4]
-        return tokens
-
-
-class RequestParser(_Parser):
-    __slots__ = ("_checked_host", "_llhttp")
-
-    def __init__(self, names: Names) -> None:
-        super().__init__(names)
         self._checked_host = b""
-        self._llhttp: httptools.HttpRequestParser | None = None
+        self._start_afresh()
 
-    def close(self) -> None:
-        """Break the cycle through httptools, so that no garbage collection is needed."""
-        self._llhttp = None
+    def _start_afresh(self) -> None:
+        self._llhttp = httptools.HttpRequestParser(_NO_CALLBACKS)
+        # Whether a connection goes on is decided here; llhttp would obey Proxy-Connection too.
+        self._llhttp.set_dangerous_leniencies(lenient_keep_alive=True)
 
     def parse(self, head: bytes) -> Request:
-        lines = self._lines = []
-        noted = self._noted = {}
-        llhttp = self._llhttp or httptools.HttpRequestParser(self)
-        request = Request()
         try:
-            llhttp.feed_data(head)
+            self._llhttp.feed_data(head)
         except httptools.HttpParserUpgrade:
-            self._llhttp = None
+            self._start_afresh()
         except httptools.HttpParserError as error:
             raise Malformed(str(error)) from None
-        else:
-            self._llhttp = llhttp
+        request = Request()
+        passed, noted = self._names.sift(head)
+        request.noted = noted
+        line, _, request.lines = passed.partition(b"\r\n")
         try:
-            request.method, request.target, version = head[: head.find(b"\r")].split(b" ")
+            request.method, request.target, version = line.split(b" ")
         except ValueError:
             raise Malformed("the request line is not METHOD TARGET HTTP/1.1") from None
         request.http10 = http10 = version != b"HTTP/1.1"
         if http10 and version != b"HTTP/1.0":
             raise Malformed("only HTTP/1.1 and HTTP/1.0 are spoken here")
 
-        connection = noted.get(b"connection")
         request.upgrade = False
-        if connection is None:
+        if b"connection" not in noted:
             request.keep_alive = not http10
-        elif connection in _KEEP_ALIVE:
+        elif noted[b"connection"] in _KEEP_ALIVE:
             request.keep_alive = True
         else:
-            self._read_connection(request, connection)
+            _read_connection(request)
 
         if b"content-length" in noted or b"transfer-encoding" in noted:
-            self._read_framing(request)
+            self._start_afresh()  # It now waits for a body that it will not be given.
+            _read_framing(request)
         else:
             request.length = 0
 
         host = noted.get(b"host")
-        if host is None or host != self._checked_host or not request.target.startswith(b"/"):
+        if host is None or host != self._checked_host or request.target[0] != _SLASH:
             host = self._read_host(request, host)
         request.host = host
-        request.noted = noted
-        request.lines = b"".join(lines)
         return request
-
-    def _read_connection(self, request: Request, value: bytes) -> None:
-        tokens = self._connection_tokens(value)
-        request.keep_alive = b"close" not in tokens and (
-            not request.http10 or b"keep-alive" in tokens
-        )
-        # Any other protocol could carry requests whose headers nobody has checked.
-        websocket = self._noted.get(b"upgrade", b"").lower() == b"websocket"
-        if websocket and b"upgrade" in tokens and request.method == b"GET" and not request.http10:
-            request.upgrade = True
-            self._lines.append(b"Connection: Upgrade\r\nUpgrade: websocket\r\n")
-
-    def _read_framing(self, request: Request) -> None:
-        self._llhttp = None  # It now waits for a body that it will not be given.
-        request.length = _declared_length(self._noted)
-        if request.length != CHUNKED:
-            self._lines.append(b"Content-Length: %d\r\n" % request.length)
-        elif request.http10:
-            raise Malformed("HTTP/1.0 has no Transfer-Encoding")
-        else:
-            self._lines.append(b"Transfer-Encoding: chunked\r\n")
-        if request.upgrade and request.length:
-            raise Malformed("a WebSocket handshake has no body")
 
     def _read_host(self, request: Request, host: bytes | None) -> bytes:
         if host is None and not request.http10:
@@ -215,40 +176,74 @@ class RequestParser(_Parser):
         return host
 
 
-class ResponseParser(_Parser):
-    __slots__ = ()
+def _read_connection(request: Request) -> None:
+    tokens = _tokens(request.noted[b"connection"])
+    request.lines = _without(tokens, request.lines)
+    request.keep_alive = b"close" not in tokens and (not request.http10 or b"keep-alive" in tokens)
+    # Any other protocol could carry requests whose headers nobody has checked.
+    websocket = request.noted.get(b"upgrade", b"").lower() == b"websocket"
+    if websocket and b"upgrade" in tokens and request.method == b"GET" and not request.http10:
+        request.upgrade = True
+        request.lines += b"Connection: Upgrade\r\nUpgrade: websocket\r\n"
 
-    def parse(self, head: bytes) -> Response:
-        lines = self._lines = []
-        noted = self._noted = {}
-        llhttp = httptools.HttpResponseParser(self)
-        try:
-            llhttp.feed_data(head)
-        except httptools.HttpParserUpgrade:
-            pass
-        except httptools.HttpParserError as error:
-            raise Malformed(str(error)) from None
-        response = Response()
-        response.status = llhttp.get_status_code()
-        response.noted = noted
-        http11 = head.startswith(b"HTTP/1.1 ")
-        if response.status < 100 or not (http11 or head.startswith(b"HTTP/1.0 ")):
-            raise Malformed("the status line is not HTTP/1.1's")
 
-        connection = noted.get(b"connection")
-        if connection is None:
-            response.keep_alive = http11
-        elif connection in _KEEP_ALIVE:
-            response.keep_alive = True
-        else:
-            tokens = self._connection_tokens(connection)
-            response.keep_alive = b"close" not in tokens and (http11 or b"keep-alive" in tokens)
+def _read_framing(request: Request) -> None:
+    request.length = _declared_length(request.noted)
+    if request.length != CHUNKED:
+        request.lines += b"Content-Length: %d\r\n" % request.length
+    elif request.http10:
+        raise Malformed("HTTP/1.0 has no Transfer-Encoding")
+    else:
+        request.lines += b"Transfer-Encoding: chunked\r\n"
+    if request.upgrade and request.length:
+        raise Malformed("a WebSocket handshake has no body")
 
-        response.length = length = _declared_length(noted)
-        if length >= 0:
-            lines.append(b"Content-Length: %d\r\n" % length)
-        response.head = b"HTTP/1.1" + head[8 : head.find(b"\n") + 1] + b"".join(lines)
-        return response
+
+def parse_response(head: bytes, names: Names) -> Response:
+    llhttp = httptools.HttpResponseParser(_NO_CALLBACKS)
+    try:
+        llhttp.feed_data(head)
+    except httptools.HttpParserUpgrade:
+        pass
+    except httptools.HttpParserError as error:
+        raise Malformed(str(error)) from None
+    response = Response()
+    response.status = llhttp.get_status_code()
+    passed, noted = names.sift(head)
+    response.noted = noted
+    http11 = head[:9] == b"HTTP/1.1 "
+    if response.status < 100 or not (http11 or head[:9] == b"HTTP/1.0 "):
+        raise Malformed("the status line is not HTTP/1.1's")
+    if not http11:
+        passed = b"HTTP/1.1" + passed[8:]
+
+    if b"connection" not in noted:
+        response.keep_alive = http11
+    elif noted[b"connection"] in _KEEP_ALIVE:
+        response.keep_alive = True
+    else:
+        tokens = _tokens(noted[b"connection"])
+        passed = _without(tokens, passed)
+        response.keep_alive = b"close" not in tokens and (http11 or b"keep-alive" in tokens)
+
+    response.length = length = _declared_length(noted)
+    response.head = passed if length < 0 else b"%bContent-Length: %d\r\n" % (passed, length)
+    return response
+
+
+def _tokens(connection: bytes) -> set[bytes]:
+    return {token.strip() for token in connection.lower().replace(b"\n", b",").split(b",")}
+
+
+def _without(names: set[bytes], lines: bytes) -> bytes:
+    """Drop the headers that a Connection header names."""
+    if names <= _USUAL_TOKENS:
+        return lines
+    return b"".join(
+        line
+        for line in lines.splitlines(keepends=True)
+        if line.startswith(b"HTTP/") or line.partition(b":")[0].lower() not in names
+    )
 
 
 def _declared_length(noted: dict[bytes, bytes]) -> int:

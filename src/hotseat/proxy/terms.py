@@ -58,7 +58,7 @@ class Handler(Protocol):
         """See that `exchange.forward` or `exchange.reply` is called, now or later."""
 
     def refusal(self, status: int, cause: str) -> Reply:
-        """The answer to a request that the proxy cannot read: status 400, 408 or 431."""
+        """The answer to a request that the proxy gives up on: status 400, 408, 431 or 500."""
 
 
 class Owner(Protocol):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import os
 from typing import TYPE_CHECKING, cast
 
 from hotseat.proxy.bodies import Body
 from hotseat.proxy.connection import Connection
-from hotseat.proxy.heads import MAX_HEAD_BYTES, Malformed, ResponseParser
+from hotseat.proxy.heads import MAX_HEAD_BYTES, UNTIL_CLOSE, Malformed, parse_response
 from hotseat.proxy.terms import Failure
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from hotseat.proxy.server import Proxy
 
 _MAX_IDLE_CONNECTIONS = 256
+_MAX_LAST_WORDS_BYTES = 256 * 1024
 
 
 class Upstream:
@@ -62,7 +65,6 @@ class UpstreamConnection(Connection):
         self.answered = False
         self._proxy = proxy
         self._upstream = upstream
-        self._parser = ResponseParser(proxy.response_names)
         self._partial_head = b""
         self._body: Body | None = None
         self._keep_alive = False
@@ -83,12 +85,13 @@ class UpstreamConnection(Connection):
                 self._read_head(exchange, data)
                 return
             out, rest = self._body.feed(data)
+            exchange.caller.write(out)
+            if rest is not None:
+                self._complete(exchange, rest)
         except Malformed:
             exchange.fail(Failure.MALFORMED)
-            return
-        exchange.caller.write(out)
-        if rest is not None:
-            self._complete(exchange, rest)
+        except Exception:
+            exchange.caller.crash()
 
     def _read_head(self, exchange: Exchange, data: bytes) -> None:
         if self._partial_head:
@@ -100,7 +103,7 @@ class UpstreamConnection(Connection):
                     raise Malformed("the response's head has no end")
                 self._partial_head = data
                 return
-            response = self._parser.parse(data[:end])
+            response = parse_response(data[:end], self._proxy.response_names)
             data = data[end:]
             if response.status >= 200:
                 break
@@ -112,7 +115,10 @@ class UpstreamConnection(Connection):
         if self._upstream.refusal_header in response.noted:
             exchange.fail(Failure.REFUSED)
             return
-        self._keep_alive = response.keep_alive
+        # A 204 has no body, but a server that declares one may go on to send it.
+        self._keep_alive = response.keep_alive and (
+            response.status != 204 or response.length in (0, UNTIL_CLOSE)
+        )
         self._body, rest = exchange.respond(response, data)
         if rest is not None:
             self._complete(exchange, rest)
@@ -142,13 +148,22 @@ class UpstreamConnection(Connection):
         self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._proxy.connections.discard(self)
+        if self.exchange is not None:
+            self._read_last_words()
         if self.exchange is not None:
             self.exchange.upstream_closed(cleanly=False)
         self.close()
 
+    def _read_last_words(self) -> None:
+        """A server that answers an upload early and closes makes the next write fail, and the
+        transport then stops reading with that answer still in the socket."""
+        with contextlib.suppress(OSError):
+            if data := os.read(self.descriptor(), _MAX_LAST_WORDS_BYTES):
+                self.data_received(data)
+
     def close(self) -> None:
         self.exchange = None
+        self._proxy.connections.discard(self)
         if self in self._upstream.idle:
             self._upstream.idle.remove(self)
         self.transport.abort()

@@ -11,7 +11,7 @@ from hotseat.wire.messages import Policy
 
 _DEFAULT_TENANT = DEFAULT_TENANT.encode()
 _DIRECT_PATH = re.compile(rb"/fn/([^/?]*)")
-_DOT_SEGMENT = re.compile(rb"[/\\]\.\.(?:[/\\;]|\Z)")
+_DOT_SEGMENT = re.compile(rb"[/\\]\.\.(?:[/\\;#]|\Z)")
 _HOW_TO_ADDRESS = "name one with the path /fn/NAME or the header X-Hotseat-Function"
 
 # The function, the tenant's bytes, and the prefix that was removed from the path.

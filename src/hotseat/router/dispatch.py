@@ -27,6 +27,7 @@ _REFUSAL_CODES = {
     400: ErrorCode.BAD_REQUEST,
     408: ErrorCode.TIMEOUT,
     431: ErrorCode.HEADERS_TOO_LARGE,
+    500: ErrorCode.INTERNAL,
 }
 
 

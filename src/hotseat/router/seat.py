@@ -106,7 +106,7 @@ class Seat:
             self.take(exchange, self.policy)
         else:
             problem = self._explain(instance, failure)
-            exchange.reply(self._ledger.reply_for(problem, instance.reused))
+            exchange.reply(self._ledger.reply_for(problem, exchange.response_headers))
 
     def update(self, view: SeatView) -> None:
         self._waiting_for = view.waiting_for
