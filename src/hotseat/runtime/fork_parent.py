@@ -28,6 +28,14 @@ class Child(NamedTuple):
     listener: socket.socket | None
 
 
+def set_env(env: dict[str, str]) -> None:
+    for name, value in env.items():
+        try:
+            os.environ[name] = value
+        except UnicodeEncodeError:  # The locale is not UTF-8, and a tenant may be any text.
+            os.environb[name.encode()] = value.encode(errors="surrogateescape")
+
+
 class ForkParent:
     def __init__(self, channel: socket.socket, *, listens: bool) -> None:
         self._channel = channel
@@ -95,7 +103,7 @@ class ForkParent:
                 with log:
                     os.dup2(log.fileno(), 1)
                     os.dup2(log.fileno(), 2)
-                os.environ.update(launch["env"])
+                set_env(launch["env"])
                 for descriptor in (waking, *self._unrecorded.values()):
                     os.close(descriptor)
                 if not os.read(waiting, 1):

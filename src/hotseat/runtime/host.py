@@ -16,7 +16,7 @@ import uvicorn
 from uvicorn.lifespan.on import LifespanOn
 
 from hotseat.runtime.asgi import App, Receive, Scope, Send
-from hotseat.runtime.fork_parent import Child
+from hotseat.runtime.fork_parent import Child, set_env
 from hotseat.runtime.gate import Gate
 from hotseat.runtime.loading import NotAnApplication, load_app, print_import_failure
 from hotseat.wire import control
@@ -146,7 +146,7 @@ async def _await_assignment(listener: socket.socket) -> tuple[Assignment, socket
 
 
 def _load(assignment: Assignment, controller: socket.socket) -> App:
-    os.environ.update(assignment["env"])
+    set_env(assignment["env"])
     if "TZ" in assignment["env"]:
         time.tzset()
     sys.path[:0] = assignment["python_path"]

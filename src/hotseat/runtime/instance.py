@@ -9,7 +9,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from hotseat.runtime.fork_parent import Child, ForkParent
+from hotseat.runtime.fork_parent import Child, ForkParent, set_env
 from hotseat.wire import control
 from hotseat.wire.commands import expand
 from hotseat.wire.control import Answer, Assignment, Setup
@@ -69,7 +69,7 @@ def _await_command(child: Child) -> NoReturn:
                 continue
             assignment: Assignment | None = control.decode(line)
             if assignment is not None:
-                os.environ.update(assignment["env"])
+                set_env(assignment["env"])
                 _become(assignment["command"], connection)
             connection.sendall(control.encode(Answer(error=None)))
 

@@ -1,0 +1,4 @@
+from django.urls import path
+from visits import views
+
+urlpatterns = [path("visits/", views.visit)]
