@@ -4,12 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from hotseat import __version__
 from hotseat.api.operations import Operation
+from hotseat.api.schemas import Schemas
 from hotseat.model.problems import CONTENT_TYPE, ErrorCode
-from hotseat.model.values import Scalar
 
 _QUERY_SCHEMAS: dict[str, dict[str, Any]] = {
     "limit": {"type": "integer", "minimum": 1, "maximum": 999_999_999},
@@ -28,11 +26,7 @@ _PROBLEM = {
 
 
 def document(operations: Sequence[Operation]) -> dict[str, Any]:
-    types = list(dict.fromkeys(t for o in operations if (t := o.answer or o.items)))
-    references, components = msgspec.json.schema_components(
-        types, schema_hook=_scalar_schema, ref_template="#/components/schemas/{name}"
-    )
-    schemas = dict(zip(types, references, strict=True))
+    schemas = Schemas()
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(
@@ -44,22 +38,17 @@ def document(operations: Sequence[Operation]) -> dict[str, Any]:
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "schemas": components | {"Problem": _PROBLEM},
+            "schemas": schemas.components | {"Problem": _PROBLEM},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def _scalar_schema(kind: type) -> dict[str, Any]:
-    assert issubclass(kind, Scalar)
-    return {"type": "string", "title": kind.label}
-
-
-def _describe(operation: Operation, schemas: dict[type, Any]) -> dict[str, Any]:
+def _describe(operation: Operation, schemas: Schemas) -> dict[str, Any]:
     text = {"type": "string"}
-    answer = schemas[operation.answer] if operation.answer else {}
+    answer = schemas.of(operation.answer) if operation.answer else {}
     if operation.items:
-        items = {"type": "array", "items": schemas[operation.items]}
+        items = {"type": "array", "items": schemas.of(operation.items)}
         answer = {"type": "object", "required": ["items"], "properties": {"items": items}}
         if "cursor" in operation.query:
             answer["properties"]["cursor"] = text | {"description": "Present if more follow."}
@@ -72,7 +61,12 @@ def _describe(operation: Operation, schemas: dict[type, Any]) -> dict[str, Any]:
                 for name in re.findall(r"{(\w+)}", operation.path)
             ),
             *(
-                {"name": name, "in": "query", "schema": _QUERY_SCHEMAS.get(name, text)}
+                {
+                    "name": name,
+                    "in": "query",
+                    "required": name in operation.required,
+                    "schema": _QUERY_SCHEMAS.get(name, text),
+                }
                 for name in operation.query
             ),
         ],
@@ -85,4 +79,6 @@ def _describe(operation: Operation, schemas: dict[type, Any]) -> dict[str, Any]:
         described["requestBody"] = {"required": True, "content": {operation.takes: {}}}
     if operation.open:
         described["security"] = []
+    if operation.path == "/readyz":
+        described["responses"]["503"] = {"description": "Not ready", "content": {"text/plain": {}}}
     return described

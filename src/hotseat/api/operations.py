@@ -23,6 +23,7 @@ from hotseat.model.values import to_json
 PREFIX = "/api/v1"
 NDJSON = "application/x-ndjson"
 
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _LIST_QUERY = (*FILTERS, "limit", "cursor")
 
 Handler = Callable[[ControlPlane, web.Request], Awaitable[web.StreamResponse]]
@@ -41,6 +42,7 @@ class Operation(NamedTuple):
     takes: str | None = None
     gives: str = "application/json"
     open: bool = False
+    required: tuple[str, ...] = ()
 
 
 def respond(value: object) -> web.Response:
@@ -131,6 +133,8 @@ async def _apply(plane: ControlPlane, request: web.Request) -> web.Response:
     while len(data) <= manifest.MAX_MANIFEST_BYTES and (piece := await request.content.readany()):
         data += piece
     declared = await asyncio.to_thread(manifest.read, bytes(data), "<request>", None)
+    if not declared:
+        raise InvalidInput("the body has no Pool or Function; send a manifest")
     return respond({"items": await changes.apply(plane.store, [d.resource for d in declared])})
 
 
@@ -175,7 +179,9 @@ async def _delete_seat(plane: ControlPlane, request: web.Request) -> web.Respons
 
 async def _logs(plane: ControlPlane, request: web.Request) -> web.StreamResponse:
     function, tenant = _function_and_tenant(request)
-    follow = request.query.get("follow", "false").lower() in ("true", "1")
+    follow = _BOOLEANS.get(request.query.get("follow", "false").lower())
+    if follow is None:
+        raise InvalidInput("follow must be true or false")
     response = web.StreamResponse(headers={"Content-Type": NDJSON})
     await response.prepare(request)
     async for lines in plane.backend.logs(function, tenant, follow=follow):
@@ -232,7 +238,14 @@ OPERATIONS = (
     ),
     Operation("GET", _CODE, "Whether this code was uploaded", _has_code),
     Operation("PUT", _CODE, "Upload code, for `code.sha256`", _put_code, takes="application/x-tar"),
-    Operation("DELETE", f"{PREFIX}/seats", "Drain a seat's instances", _delete_seat, FILTERS),
+    Operation(
+        "DELETE",
+        f"{PREFIX}/seats",
+        "Drain a seat's instances",
+        _delete_seat,
+        FILTERS,
+        required=("function", "tenant"),
+    ),
     Operation(
         "GET",
         f"{PREFIX}/logs",
@@ -241,5 +254,6 @@ OPERATIONS = (
         (*FILTERS, "follow"),
         answer=LogLine,
         gives=NDJSON,
+        required=("function",),
     ),
 )

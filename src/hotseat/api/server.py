@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from hotseat.api import openapi
@@ -19,6 +20,15 @@ from hotseat.model.problems import ErrorCode, Problem
 _DOCUMENT_PATH = f"{PREFIX}/openapi.json"
 
 log = logging.getLogger(__name__)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Anyone can send a malformed request; that must not fill the log with tracebacks."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
+log.addFilter(_is_our_fault)
 
 
 async def _document(plane: ControlPlane, request: web.Request) -> web.Response:
@@ -45,7 +55,7 @@ async def serve_api(
 
     app = web.Application(middlewares=[guard])
     app.add_routes(web.route(o.method, o.path, _bind(o, plane)) for o in ALL_OPERATIONS)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.SockSite(runner, listener).start()

@@ -1,0 +1,88 @@
+import hashlib
+import json
+
+import pytest
+
+from harness import function, pool
+from hotseat.api.server import ALL_OPERATIONS
+
+TYPES = {
+    "object": dict,
+    "array": list,
+    "string": str,
+    "integer": int,
+    "boolean": bool,
+    "null": type(None),
+}
+CODE = b"app = None\n"
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return server.api("GET", "/api/v1/openapi.json").json
+
+
+def differences(value, schema, document, place=""):
+    """Stricter than JSON Schema: a field that the document does not name is a difference."""
+    if "$ref" in schema:
+        schema = document["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+    if "anyOf" in schema:
+        tries = [differences(value, option, document, place) for option in schema["anyOf"]]
+        return min(tries, key=len)
+    if "type" in schema and type(value) is not TYPES[schema["type"]]:
+        return [f"{place}: {value!r} is no {schema['type']}"]
+    if value not in schema.get("enum", [value]):
+        return [f"{place}: {value!r} is not listed"]
+    found = [
+        f"{place}.{name} is missing" for name in schema.get("required", ()) if name not in value
+    ]
+    if "items" in schema:
+        for item in value:
+            found += differences(item, schema["items"], document, f"{place}[]")
+    if "properties" in schema:
+        for name, item in value.items():
+            described = schema["properties"].get(name, {"enum": []})
+            found += differences(item, described, document, f"{place}.{name}")
+    return found
+
+
+def test_it_describes_every_route_and_which_are_open(document):
+    described = {
+        (method.upper(), path): operation.get("security") == []
+        for path, methods in document["paths"].items()
+        for method, operation in methods.items()
+    }
+
+    assert described == {(o.method, o.path): o.open for o in ALL_OPERATIONS}
+
+
+def test_every_operation_answers_as_described(server, document):
+    manifest = json.dumps([pool("spare", warm={"min": 0}), function("spare")])
+    names = {"namespace": "default", "name": "spare", "sha256": hashlib.sha256(CODE).hexdigest()}
+    values = {"function": "app", "tenant": "acme"}
+    server.api("POST", "/api/v1/apply", manifest)
+    operations = [(m.upper(), p, o) for p, ms in document["paths"].items() for m, o in ms.items()]
+    operations.sort(key=lambda each: ["PUT", "POST", "GET", "DELETE"].index(each[0]))
+
+    for method, path, operation in operations:
+        required = [p["name"] for p in operation["parameters"] if p.get("required")]
+        query = "&".join(f"{name}={values[name]}" for name in required if name in values)
+        body = {"PUT": CODE, "POST": manifest}[method] if "requestBody" in operation else None
+        answer = server.api(method, f"{path.format(**names)}?{query}", body)
+
+        assert answer.status == 200, (method, path, answer)
+        content_type = answer.headers.get_content_type()
+        schema = operation["responses"]["200"]["content"][content_type]["schema"]
+        if "json" in content_type:
+            assert answer.body
+            for line in answer.body.splitlines():
+                assert differences(json.loads(line), schema, document, path) == []
+
+
+def test_a_page_and_a_problem_are_as_described(server, document):
+    responses = document["paths"]["/api/v1/pools"]["get"]["responses"]
+
+    for limit, response in ((1, "200"), (0, "default")):
+        answer = server.api("GET", f"/api/v1/pools?limit={limit}")
+        schema = responses[response]["content"][answer.headers.get_content_type()]["schema"]
+        assert differences(answer.json, schema, document) == []
