@@ -33,7 +33,15 @@ _TERMINAL_COMMAND = re.compile(r"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0a-\x1f\x7f-\x9f]
 @options.namespace
 @option("-X", "--method", help="Default: POST with --data, else GET.")
 @option("-d", "--data", help="The body; @FILE reads a file, and @- standard input.")
-@option("-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header.")
+@option(
+    "-H",
+    "--header",
+    "headers",
+    type=options.Lines(),
+    multiple=True,
+    metavar="'NAME: VALUE'",
+    help="A header.",
+)
 @option("-i", "--include", is_flag=True, help="Print the status and headers too.")
 @with_server
 def invoke(
@@ -51,13 +59,17 @@ def invoke(
     key, body = options.key_of(function, namespace), _body(data)
     resource = cast(Function, server.admin.get(Function, key))
     path = quote(os.fsencode("/" + path.removeprefix("/")), safe="/?&=%:@!$'()*+,;[]")
-    target, sent = address(resource, tenant, path)
+    verb = (method or ("GET" if body is None else "POST")).upper()
+    target, sent = address(resource, tenant, path, verb)
     sent = _content_type(body) | dict(map(_header, headers)) | sent
     url = _router_url(server)
     with contextlib.closing(connect(url, None)) as connection:
         try:
-            verb = (method or ("GET" if body is None else "POST")).upper()
-            connection.request(verb, target, body, {k: os.fsencode(v) for k, v in sent.items()})
+            connection.connect()
+            # A refusal can come, and end the connection, before the whole body has gone.
+            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                encoded = {name: os.fsencode(value) for name, value in sent.items()}
+                connection.request(verb, target, body, encoded)
             response = connection.getresponse()
             _print(response, include)
         except ValueError as error:

@@ -7,7 +7,7 @@ import click
 from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
-from hotseat.client.applying import Applier, wait_until_ready
+from hotseat.client.applying import Applier, wait_until_ready, with_source
 from hotseat.model.errors import InvalidInput, NotFound
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.manifest import Declared, read_paths
@@ -46,7 +46,8 @@ def apply(server: Server, files: tuple[Path, ...], wait: bool, wait_timeout: Dur
     """Create or change resources, and upload their code."""
     if not files:
         raise click.UsageError("name a manifest with -f")
-    declared = _read(files)
+    # A copy made from `get -o yaml` names the file of its original, which never declared it.
+    declared = [with_source(item, None) for item in _read(files)]
     applier = Applier([server.folder.root])
     applier.check(declared)
     for applied in applier.apply(server.admin, declared):
@@ -62,7 +63,7 @@ def apply(server: Server, files: tuple[Path, ...], wait: bool, wait_timeout: Dur
 @_files
 @options.namespace
 @options.tenant
-@option("--purge", is_flag=True, help="Remove a function's snapshots too, if it has any.")
+@option("--purge", is_flag=True, help="Remove snapshots too; this release has none.")
 @with_server
 def delete(
     server: Server,
@@ -82,6 +83,10 @@ def delete(
     """
     if bool(files) == bool(kind) or (kind and not names):
         raise click.UsageError("give either KIND NAME or -f FILE")
+    if kind != "seats" and options.was_typed("tenant"):
+        raise click.UsageError('--tenant goes only with "delete seat FUNCTION"')
+    if files and options.was_typed("namespace"):
+        raise click.UsageError("with -f, the file names the namespaces; leave out --namespace")
     keys = [options.key_of(name, namespace) for name in names]
     if kind == "seats":
         if tenant is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import options
-from hotseat.client.admin import Admin
+from hotseat.client.admin import Admin, connect
 from hotseat.model.errors import HotseatError, InvalidInput
 
 
@@ -36,10 +36,21 @@ class Server:
                 f"no Hotseat is running with the state folder {self.folder.root}; "
                 'start "hotseat up", give its --state-dir, or set HOTSEAT_API and HOTSEAT_TOKEN'
             )
-        token = given_token() or self.folder.token()
+        token = given_token()
+        if token is None and not (announced and _place(url) == _place(announced.api)):
+            raise HotseatError(
+                f"{url} is not the admin API of the state folder {self.folder.root}, "
+                "whose token is sent nowhere else; set HOTSEAT_TOKEN"
+            )
+        token = token or self.folder.token()
         if token is None:
             raise HotseatError(f"{self.folder.root} holds no admin token; set HOTSEAT_TOKEN")
         return Admin(url, token)
+
+
+def _place(url: str) -> tuple[str, int]:
+    connection = connect(url, None)
+    return "127.0.0.1" if connection.host == "localhost" else connection.host, connection.port
 
 
 def with_server(command: Callable[..., None]) -> Callable[..., None]:

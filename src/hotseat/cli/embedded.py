@@ -4,13 +4,11 @@ import asyncio
 import contextlib
 import gc
 import logging
-import shlex
-import signal
 import socket
 import threading
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-
-import click
 
 from hotseat.agent.assignment import Agent
 from hotseat.agent.code_store import CodeStore
@@ -19,19 +17,21 @@ from hotseat.api.server import serve_api
 from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine
+from hotseat.cli.greeting import greeting
+from hotseat.cli.log import print_without_waiting
+from hotseat.cli.signals import StopSignals
 from hotseat.cli.watching import Project
 from hotseat.cli.workers import Workers
 from hotseat.client.admin import Admin
-from hotseat.client.calling import address
 from hotseat.controller.controller import Controller
 from hotseat.controller.routers import Routers
 from hotseat.controller.world import World
+from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
 
 # Being ready waits this long for the pools, so that the first tenants find them warm.
 _WARMING_SECONDS = 1.0
-_EXAMPLE_TENANTS = ("acme", "default", "acme-1", "1")
 
 log = logging.getLogger(__name__)
 
@@ -46,16 +46,18 @@ class Embedded:
     router_url: str
     api_listener: socket.socket
     link_listener: socket.socket
+    signals: StopSignals = field(default_factory=StopSignals)
     _ready: bool = False
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
     _hurry: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def run(self) -> None:
-        """Serve until a signal. An error leaves the instances running, for the next start."""
+        """Serve until a signal. A crash leaves the instances running, for the next start."""
         self._catch_signals()
         self.workers.supervise()
         async with contextlib.AsyncExitStack() as stack:
             store, instances = await stack.enter_async_context(open_backend(self.folder))
+            adopted = any(not instance.ended for instance in instances.watch().values())
             code = CodeStore(self.folder.code)
             stack.push_async_callback(code.close)
             routers = Routers(self.workers.link_key.encode(), on_lost=self.workers.kill)
@@ -70,13 +72,20 @@ class Embedded:
                 store, instances, controller, code.archives, self.router_url, lambda: self._ready
             )
             await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
+            refusal = None
             try:
                 await self._serve_until_stopped(controller)
+            except HotseatError as error:
+                refusal = error
             finally:
                 self._ready = False
                 await self.workers.stop(self._hurry)
             await controller.close()
-            await instances.release_all(self._hurry)
+            # A start that is refused must not cost the tenants of the last one their instances.
+            if not (refusal and adopted):
+                await instances.release_all(self._hurry)
+            if refusal:
+                raise refusal
         log.info("stopped")
 
     def _catch_signals(self) -> None:
@@ -88,9 +97,8 @@ class Embedded:
                 machine.notify_systemd("STOPPING=1")
                 self._stop.set()
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:
-                asyncio.get_running_loop().add_signal_handler(number, caught)
+        loop = asyncio.get_running_loop()
+        self.signals.listen(lambda: loop.is_closed() or loop.call_soon_threadsafe(caught))
 
     async def _serve_until_stopped(self, controller: Controller) -> None:
         admin = Admin(machine.url_of(self.api_listener), self.token)
@@ -111,8 +119,8 @@ class Embedded:
             stopping.cancel()
 
     async def _start(self, controller: Controller, admin: Admin) -> None:
-        await asyncio.to_thread(self.project.apply, admin)
-        await asyncio.to_thread(self.project.delete_the_removed, admin)
+        await _abandonable(lambda: self.project.apply(admin))
+        await _abandonable(lambda: self.project.delete_the_removed(admin))
         await controller.routers.until_serving(self.workers.count)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(_until_pools_settle(controller.world), _WARMING_SECONDS)
@@ -121,17 +129,25 @@ class Embedded:
         self._ready = True
         machine.notify_systemd("READY=1")
         functions = [d.resource for d in self.project.declared if isinstance(d.resource, Function)]
-        self._greet(functions or list(controller.world.functions.values()))
+        functions = functions or list(controller.world.functions.values())
+        print_without_waiting(greeting(self.router_url, admin.url, functions))
 
-    def _greet(self, functions: list[Function]) -> None:
-        api_url = machine.url_of(self.api_listener)
-        lines = [f"Hotseat serves on {self.router_url} (admin API: {api_url})"]
-        if functions:
-            lines += ["Try it:", f"  {_curl_line(self.router_url, functions[0])}"]
+
+async def _abandonable(work: Callable[[], None]) -> None:
+    """Run it in a thread that stopping does not wait for: packing code can take long."""
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:
+            done.set_exception(error)
         else:
-            lines.append('There is no function yet: see "hotseat init" and "hotseat apply".')
-        with contextlib.suppress(OSError):
-            click.echo("\n".join(lines))
+            done.set_result(None)
+
+    threading.Thread(target=run, daemon=True).start()
+    await asyncio.wrap_future(done)
 
 
 async def _until_pools_settle(world: World) -> None:
@@ -145,16 +161,3 @@ async def _until_pools_settle(world: World) -> None:
     while any(map(starting, world.pools.values())):
         changed.clear()
         await changed.wait()
-
-
-def _curl_line(router_url: str, function: Function) -> str:
-    spec = function.spec
-    tenant = next(filter(spec.tenants.admits, _EXAMPLE_TENANTS), "TENANT")
-    route = None if spec.is_direct else spec.routes[0]
-    target, headers = address(function, (route and route.tenant) or tenant, "/")
-    words = ["curl"]
-    if route and route.methods and "GET" not in route.methods:
-        words += ["-X", route.methods[0]]
-    for name, value in headers.items():
-        words += ["-H", f"{name}: {value}"]
-    return shlex.join([*words, router_url + target])

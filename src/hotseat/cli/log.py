@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import queue
-import sys
 import textwrap
 import threading
 from collections.abc import Iterator
@@ -13,6 +12,18 @@ from hotseat.model.text import visible
 
 _MAX_PENDING_LINES = 10_000
 _FLUSH_SECONDS = 1
+
+
+def _write_line(descriptor: int, line: str) -> None:
+    """Past sys.stdout and sys.stderr, whose locks a stuck writer would hold for ever."""
+    data = f"{line}\n".encode(errors="backslashreplace")
+    with contextlib.suppress(OSError):
+        while data:
+            data = data[os.write(descriptor, data) :]
+
+
+def print_without_waiting(text: str) -> None:
+    threading.Thread(target=_write_line, args=(1, text), daemon=True).start()
 
 
 class _Formatter(logging.Formatter):
@@ -38,11 +49,7 @@ class _Handler(logging.Handler):
 
     def _write(self) -> None:
         while (line := self.lines.get()) is not None:
-            data = f"{line}\n".encode(errors="backslashreplace")
-            with contextlib.suppress(OSError):
-                while data:
-                    # Past sys.stderr, whose lock this thread might hold for ever.
-                    data = data[os.write(sys.stderr.fileno(), data) :]
+            _write_line(2, line)
 
 
 @contextlib.contextmanager

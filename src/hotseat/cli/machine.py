@@ -10,8 +10,10 @@ import socket
 import sys
 import threading
 import time
+from pathlib import Path
 
-from hotseat.model.errors import HotseatError
+from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.text import quoted
 from hotseat.proxy.server import BACKLOG
 
 # A router that was killed a moment ago may not have let go yet.
@@ -31,6 +33,8 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
                 backlog=BACKLOG,
                 dualstack_ipv6=ipv6 and socket.has_dualstack_ipv6(),
             )
+        except TypeError:
+            raise InvalidInput(f"--host: {quoted(host)} is not a host name or an address") from None
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
                 at_port = error.errno in (errno.EADDRINUSE, errno.EACCES)
@@ -48,6 +52,12 @@ def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def output_files() -> list[Path]:
+    """The files that standard output and error go to, where the system tells."""
+    paths = (Path(os.path.realpath(f"/proc/self/fd/{number}")) for number in (1, 2))
+    return [path for path in paths if os.path.isfile(path)]
 
 
 def raise_open_file_limit() -> None:

@@ -1,5 +1,6 @@
 """The `hotseat` command."""
 
+import contextlib
 import importlib
 import os
 import sys
@@ -7,6 +8,7 @@ import sys
 import click
 
 from hotseat import __version__
+from hotseat.cli.signals import exit_on_stop_signal
 from hotseat.model.errors import HotseatError, InvalidInput
 
 # Imported on demand: a router should not carry the admin API, nor `get` wait for it to load.
@@ -49,7 +51,19 @@ def hotseat() -> None:
     """
 
 
+def _open_closed_streams() -> None:
+    """Else the next file or socket would get a closed stream's number, and its output."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            os.set_inheritable(number, True)
+            setattr(sys, name, os.fdopen(number, "w" if number else "r"))
+
+
 def main() -> None:
+    if sys.argv[1:2] == ["up"]:
+        exit_on_stop_signal()
+    _open_closed_streams()
     try:
         hotseat(prog_name="hotseat")
     except HotseatError as error:
@@ -58,4 +72,6 @@ def main() -> None:
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         click.echo(f"{place}{error.strerror or error}", err=True)
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # If it is what failed, flushing it at exit would fail again.
         sys.exit(1)

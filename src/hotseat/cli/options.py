@@ -50,7 +50,13 @@ state_dir = option(
 namespace = option("-n", "--namespace", help="The namespace; also as NAME.NAMESPACE.")
 tenant = option("-t", "--tenant", type=_tenant, metavar="TENANT", help="The tenant.")
 host = option("--host", default="127.0.0.1", help="The address to listen on.")
-port = option("--port", type=PORT, default=8080, help="The port for callers; 0 picks a free one.")
+port = option(
+    "--port",
+    type=PORT,
+    metavar="PORT",
+    default=8080,
+    help="The port for callers; 0 picks a free one.",
+)
 trusted_proxies = option(
     "--trusted-proxies",
     multiple=True,
@@ -61,6 +67,18 @@ trusted_proxies = option(
 shutdown_timeout: Callable[[Any], Any] = duration(
     "--shutdown-timeout", default="60s", help="How long open requests may delay stopping."
 )
+
+
+def was_typed(name: str) -> bool:
+    """Whether this option is on the command line, not merely in the environment."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+class Lines(click.types.StringParamType):
+    """A repeatable option whose values have spaces: its variable holds one on each line."""
+
+    envvar_list_splitter = "\n"
 
 
 def key_of(name: str, namespace: str | None) -> Key:

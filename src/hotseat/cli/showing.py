@@ -27,7 +27,10 @@ _LIVE = ("seats", "instances")
 
 class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+        style = "|" if "\n" in data else None
+        if not data.replace("\n", "").isprintable():
+            style = '"'  # In any other style, U+0085 would be read back as a line end.
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
@@ -81,6 +84,10 @@ def get(
     query = {"namespace": namespace}
     if kind not in BY_PLURAL:
         query |= {"function": function, "tenant": tenant}
+        if function and "." in function:
+            query["namespace"], query["function"] = options.key_of(function, namespace)
+    elif options.was_typed("function") or options.was_typed("tenant"):
+        raise click.UsageError("--function and --tenant go with seats, instances and events")
     items = _fetch(server.admin, kind, key, query)
     if output != "table":
         single = key is not None and kind in (*BY_PLURAL, "instances")
@@ -109,7 +116,10 @@ def _watch(kind: str, items: list[Item], fetch: Callable[[], list[Item]], output
     while True:
         time.sleep(_WATCH_SECONDS)
         before = {_identity(item): item for item in items}
-        items = fetch()
+        try:
+            items = fetch()
+        except NotFound:
+            items = []
         # A time that is worked out from an age differs a little each time.
         steady: dict[str, Any] = {"lastRequestAt": None}
         changed = [i for i in items if before.pop(_identity(i), {}) | steady != i | steady]

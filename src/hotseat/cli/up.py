@@ -12,6 +12,7 @@ from hotseat.cli import machine, options
 from hotseat.cli.connecting import given_token
 from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
+from hotseat.cli.signals import StopSignals
 from hotseat.cli.watching import Project
 from hotseat.cli.workers import Workers
 from hotseat.model.errors import InvalidInput
@@ -24,10 +25,12 @@ _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @click.command()
 @click.argument("paths", metavar="[FILE|DIR]...", nargs=-1, type=click.Path(path_type=Path))
 @options.port
-@option("--api-port", type=options.PORT, default=8081, help="The port of the admin API.")
+@option(
+    "--api-port", type=options.PORT, metavar="PORT", default=8081, help="The port of the admin API."
+)
 @options.host
 @options.state_dir
-@option("--workers", type=click.IntRange(1, 256), default=1, help="Router processes.")
+@option("--workers", type=click.IntRange(1, 256), metavar="N", default=1, help="Router processes.")
 @option("--no-watch", is_flag=True, help="Apply the files once, and not when they change.")
 @options.shutdown_timeout
 @options.trusted_proxies
@@ -60,6 +63,7 @@ def up(
     machine.raise_open_file_limit()
 
     with contextlib.ExitStack() as stack:
+        signals = stack.enter_context(StopSignals())
         stack.enter_context(folder.hold())
         callers = stack.enter_context(machine.listen(host, port, "--port"))
         api = stack.enter_context(machine.listen(host, api_port, "--api-port"))
@@ -84,5 +88,6 @@ def up(
             router_url=machine.url_of(callers),
             api_listener=api,
             link_listener=link,
+            signals=signals,
         )
         uvloop.run(embedded.run())

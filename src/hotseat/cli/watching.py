@@ -6,13 +6,11 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import replace as replace_field
 from pathlib import Path
 
-from msgspec.structs import replace
-
+from hotseat.cli.machine import output_files
 from hotseat.client.admin import Admin
-from hotseat.client.applying import Applier, LocalCode, local_code
+from hotseat.client.applying import Applier, LocalCode, local_code, with_source
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key
 from hotseat.model.manifest import Declared, manifest_files, read_paths
@@ -24,6 +22,8 @@ _POLL_SECONDS = 0.1
 _POLL_RATIO = 20
 # A file that is being saved may be empty or missing for a moment.
 _BEFORE_DELETING_SECONDS = 1.0
+# `generate > hotseat.yaml` leaves it empty for as long as that command takes.
+_BEFORE_DELETING_EMPTIED_SECONDS = 10.0
 _RETRY_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,8 @@ class Project:
         self.declared: list[Declared] = []
         self._paths = paths
         self._roots = {os.path.abspath(path) for path in paths}
-        self._applier = Applier([state_folder])
+        # As part of the code, its own log would make each rollout the cause of the next.
+        self._applier = Applier([state_folder, *output_files()])
         self._seen: tuple[object, object] = (None, None)
         self._codes: set[LocalCode] = set()
 
@@ -84,7 +85,7 @@ class Project:
                     delete_at = retry_at = float("inf")
                     self.read()
                     self.apply(admin)
-                    delete_at = time.monotonic() + _BEFORE_DELETING_SECONDS
+                    delete_at = time.monotonic() + self._seconds_before_deleting()
                 elif settled and began > delete_at:
                     delete_at = float("inf")
                     self.delete_the_removed(admin)
@@ -94,6 +95,12 @@ class Project:
                 if not stop.is_set():
                     log.error("applying failed, and will be tried again: %s", error)
                 retry_at = time.monotonic() + _RETRY_SECONDS
+
+    def _seconds_before_deleting(self) -> float:
+        with contextlib.suppress(OSError):
+            if any(not path.stat().st_size for path in manifest_files(self._paths)):
+                return _BEFORE_DELETING_EMPTIED_SECONDS
+        return _BEFORE_DELETING_SECONDS
 
     def _look_at_manifests(self) -> object:
         return [(path, _stamp(path)) for path in manifest_files(self._paths)]
@@ -117,7 +124,4 @@ def _stamp(path: Path) -> object:
 
 
 def _with_source(item: Declared) -> Declared:
-    metadata = item.resource.metadata
-    annotations = metadata.annotations | {SOURCE_FILE: os.path.abspath(item.source)}
-    resource = replace(item.resource, metadata=replace(metadata, annotations=annotations))
-    return replace_field(item, resource=resource)
+    return with_source(item, os.path.abspath(item.source))

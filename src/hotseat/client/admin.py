@@ -79,7 +79,11 @@ class Admin:
         query = {**_seat_query(function, tenant), "follow": str(follow).lower()}
         with self._call("GET", "logs", query, None, None) as response:
             for line in response:
+                if not line.endswith(b"\n"):
+                    raise http.client.IncompleteRead(line)
                 yield from_json(line, LogLine)
+        if follow:
+            raise HotseatError(f"Hotseat at {self.url} has stopped")
 
     def _json(
         self,

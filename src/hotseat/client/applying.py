@@ -1,6 +1,9 @@
 """Applying manifests that name code on this machine."""
 
+import dataclasses
+import glob
 import json
+import os
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +17,14 @@ from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import Key
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
 from hotseat.model.reports import Applied
-from hotseat.model.resources import Function, Pool, Resource, as_manifest, ready_condition
+from hotseat.model.resources import (
+    SOURCE_FILE,
+    Function,
+    Pool,
+    Resource,
+    as_manifest,
+    ready_condition,
+)
 from hotseat.snapshots.code_pack import Entry, entries, pack
 
 _WAIT_POLL_SECONDS = 0.05
@@ -31,6 +41,16 @@ def local_code(resource: Resource) -> LocalCode | None:
     return LocalCode(code.path, code.exclude) if code and code.path else None
 
 
+def with_source(item: Declared, file: str | None) -> Declared:
+    """Name the file whose losing this resource makes `hotseat up` delete it, or none."""
+    metadata = item.resource.metadata
+    annotations = {k: v for k, v in metadata.annotations.items() if k != SOURCE_FILE}
+    if file is not None:
+        annotations[SOURCE_FILE] = file
+    resource = replace(item.resource, metadata=replace(metadata, annotations=annotations))
+    return dataclasses.replace(item, resource=resource)
+
+
 class Applier:
     """Uploads code, then applies. Code that has not changed is not packed again."""
 
@@ -39,7 +59,13 @@ class Applier:
         self._packed: dict[LocalCode, tuple[list[Entry], str]] = {}
 
     def list_code(self, code: LocalCode) -> list[Entry]:
-        return entries(Path(code.path), code.exclude, self._skip)
+        return entries(Path(code.path), self._exclusions(code), self._skip)
+
+    def _exclusions(self, code: LocalCode) -> list[str]:
+        """Packing skips only folders, so a file that is to be skipped becomes a pattern."""
+        root = os.path.realpath(code.path)
+        inside = [path for path in self._skip if path.is_relative_to(root) and path.is_file()]
+        return [*code.exclude, *(f"/{glob.escape(str(p.relative_to(root)))}" for p in inside)]
 
     def check(self, declared: Sequence[Declared]) -> dict[LocalCode, list[Entry]]:
         """The files of all code that is named, or InvalidInput with each mistake's place."""
@@ -70,7 +96,8 @@ class Applier:
         if files == before and admin.has_code(sha256):
             return sha256
         with tempfile.TemporaryFile() as archive:
-            sha256 = pack(Path(code.path), code.exclude, self._skip, cast(BinaryIO, archive))
+            exclude = self._exclusions(code)
+            sha256 = pack(Path(code.path), exclude, self._skip, cast(BinaryIO, archive))
             if not admin.has_code(sha256):
                 archive.seek(0)
                 admin.put_code(sha256, archive)

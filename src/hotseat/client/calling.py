@@ -8,23 +8,34 @@ from hotseat.model.resources import Function, Route
 from hotseat.model.rules import TENANT_PLACEHOLDER
 
 
-def address(function: Function, tenant: str | None, path: str) -> tuple[str, dict[str, str]]:
+def address(
+    function: Function, tenant: str | None, path: str, method: str = "GET"
+) -> tuple[str, dict[str, str]]:
     """The target and headers of a request for `path`: directly, or else below a route's prefix."""
     headers = {} if tenant is None else {"X-Hotseat-Tenant": tenant}
     if function.spec.is_direct:
         return f"/fn/{function.key}{path}", headers
-    route = route_for(function, tenant)
+    route = route_for(function, tenant, method)
     named = tenant or DEFAULT_TENANT
     if route.tenant or TENANT_PLACEHOLDER in f"{route.host}{route.prefix}":
         headers = {}
     if route.host:
         headers["Host"] = route.host.replace(TENANT_PLACEHOLDER, named)
     prefix = route.prefix.replace(TENANT_PLACEHOLDER, quote(named, safe="")).rstrip("/")
+    # An app that sees the prefix serves /hook, and need not serve /hook/.
+    if prefix and not route.strip_prefix and path.partition("?")[0] == "/":
+        path = path[1:]
     return prefix + path, headers
 
 
-def route_for(function: Function, tenant: str | None) -> Route:
-    for route in function.spec.routes:
+def route_for(function: Function, tenant: str | None, method: str = "GET") -> Route:
+    """The first route that can name this tenant, if possible one that allows this method."""
+    wanted = {method, "GET"} if method == "HEAD" else {method}
+
+    def refuses(route: Route) -> bool:
+        return bool(route.methods) and wanted.isdisjoint(route.methods)
+
+    for route in sorted(function.spec.routes, key=refuses):
         # A host is read in lower case, so it could name another tenant than the one meant.
         in_host = TENANT_PLACEHOLDER in (route.host or "")
         fits_host = tenant is None or (quote(tenant, safe="") == tenant.lower() == tenant)
