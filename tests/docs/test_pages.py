@@ -1,0 +1,57 @@
+import os
+import re
+import runpy
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import click
+
+from hotseat.cli.main import hotseat
+from hotseat.model import manifest
+from hotseat.model.rules import _NOT_IN_THIS_RELEASE
+
+ROOT = Path(__file__).parents[2]
+
+
+def first_block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_reference_pages_match_the_code():
+    for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
+        assert path.read_text() == text, "run .venv/bin/python docs/generate.py"
+
+
+def test_every_field_that_this_release_refuses_is_marked():
+    page = (ROOT / "docs/resources.md").read_text()
+
+    for _, field, *_ in _NOT_IN_THIS_RELEASE:
+        assert re.search(rf"^\| `{field}` .*Refused", page, re.MULTILINE), field
+
+
+def test_every_option_has_a_variable():
+    context = click.Context(hotseat)
+    for name in hotseat.list_commands(context):
+        for option in hotseat.get_command(context, name).params:
+            assert isinstance(option, click.Argument) or option.envvar.startswith("HOTSEAT_")
+
+
+def test_the_readmes_manifest_is_valid(tmp_path):
+    assert len(manifest.read(first_block("README.md", "yaml").encode(), "README", tmp_path)) == 2
+
+
+def test_the_commands_in_the_reference_pages_work(up):
+    server = up(start=False)
+    server.cli("init")
+    server.start()
+    script = first_block("docs/admin-api.md", "sh").replace(":8081", f":{server.api_port}")
+    script += first_block("docs/commands.md", "sh")
+    env = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
+
+    output = subprocess.check_output(["sh", "-ec", script], cwd=server.folder, env=env, text=True)
+
+    assert output.startswith('{"items":[]}')
+    assert "\nPOST /orders\n" in output
+    assert "function/hello unchanged" in output
+    assert server.process.poll() == 0
