@@ -22,8 +22,13 @@ class Attempt:
 
     seat: SeatKey
     option: Option
-    replacing: bool
+    replacing: bool = False
     instance: Instance | None = None
+    task: asyncio.Task[None] | None = None
+
+    def cancel(self) -> None:
+        if self.task is not None:
+            self.task.cancel()
 
     @property
     def pool(self) -> Key:

@@ -11,7 +11,7 @@ from hotseat.controller.pools import Pools
 from hotseat.controller.retiring import Retirer
 from hotseat.controller.rollouts import Rollouts
 from hotseat.controller.routers import Routers
-from hotseat.controller.seat_state import SeatState
+from hotseat.controller.seat_book import SeatState
 from hotseat.controller.seats import Seats
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
@@ -51,7 +51,7 @@ class Controller:
 
     async def seats(self) -> list[SeatReport]:
         await self._refresh_loads()
-        return [report for seat in self._seats if (report := self._seat_report(seat))]
+        return [report for seat in self._seats.book if (report := self._seat_report(seat))]
 
     async def instances(self) -> list[InstanceReport]:
         await self._refresh_loads()

@@ -207,7 +207,7 @@ class Pools:
     def _hand_out(self, key: Key, supply: _Supply) -> None:
         version = supply.current
         warm = deque(self._unclaimed(key, Phase.WARM, version))
-        while warm and supply.waiters:
+        while warm and supply.waiters and not self.full(key):
             if not supply.waiters[0].cancelled():
                 supply.reserved.add(warm[0].key)
                 supply.waiters[0].set_result(warm.popleft())
@@ -232,7 +232,8 @@ class Pools:
         stock = Stock(total, len(warm), len(starting), len(supply.waiters))
         spec = pool.spec
         if supply.newest != version and self._trial_is_due(key, supply):
-            if total < spec.max_instances:
+            # Where seats hold every place, the trial may pass the limit. No claim is given it.
+            if total < spec.max_instances or self.full(key):
                 await self._create(key, supply, supply.newest)
                 stock = stock._replace(total=total + 1)
             else:
@@ -301,8 +302,7 @@ class Pools:
             return Verdict(False, "StartFailed", str(failure))
         has_room = self._world.in_pool.count(pool.key) < pool.spec.max_instances
         if supply.good != supply.newest:
-            stuck = self.full(pool.key)
-            return Verdict(False, "Starting", "waiting for room under maxInstances" * stuck)
+            return Verdict(False, "Starting")
         # Once filled it stays ready: a claim is no reason to report a problem.
         before = ready_condition(pool)
         warm = len(self._unclaimed(pool.key, Phase.WARM, supply.newest))

@@ -70,8 +70,11 @@ class Routers:
 
     async def until_serving(self, count: int) -> None:
         while self.serving < count:
-            self._reported.clear()
-            await self._reported.wait()
+            await self.next_report()
+
+    async def next_report(self) -> None:
+        self._reported.clear()
+        await self._reported.wait()
 
     def totals(self) -> tuple[int, Counter[ErrorCode]]:
         """Requests and errors of all routers, past ones included."""

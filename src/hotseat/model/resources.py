@@ -115,7 +115,10 @@ class PoolSpec(Value, frozen=True, kw_only=True):
     ] = None
     env: Annotated[dict[str, str], _doc("Variables for every instance.")] = {}
     warm: Warm = Warm()
-    max_instances: Annotated[PositiveCount, _doc("Warm and claimed together.")] = 200
+    max_instances: Annotated[
+        PositiveCount,
+        _doc("Warm and claimed together. Trying out a changed pool may take one more."),
+    ] = 200
     start_timeout: Annotated[
         Duration, _doc("For an instance to turn warm, and again for a function to start in it.")
     ] = Duration("60s")

@@ -1,0 +1,99 @@
+"""Moving seats to a newer version: the new instance before the old, a few seats at a time."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+
+from hotseat.controller.claiming import Attempt
+from hotseat.controller.pools import Pools
+from hotseat.controller.routers import Routers
+from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
+from hotseat.controller.starting import Starter
+from hotseat.controller.stopping import Stopper
+from hotseat.decisions import versions
+from hotseat.decisions.versions import Option
+from hotseat.model.instances import Instance
+from hotseat.model.keys import Key, SeatKey
+
+MAX_REPLACEMENTS = 8  # under way for one function; one, until the version has started once
+
+_PAUSE_SECONDS = 1.0
+_PAUSE_AGAIN_SECONDS = 10.0
+
+
+@dataclass
+class _Line:
+    under_way: set[SeatKey] = field(default_factory=set)
+    waiting: dict[SeatKey, None] = field(default_factory=dict)
+
+
+class Replacer:
+    def __init__(
+        self, pools: Pools, routers: Routers, book: SeatBook, starter: Starter, stopper: Stopper
+    ) -> None:
+        self._pools = pools
+        self._routers = routers
+        self._book = book
+        self._starter = starter
+        self._stopper = stopper
+        self._lines: defaultdict[Key, _Line] = defaultdict(_Line)
+
+    def replace(self, seat: SeatState, old: Instance, better: Sequence[Option]) -> None:
+        option = self._starter.is_due(seat, better) and versions.for_replacing(better, monotonic())
+        if not option or seat.checking:
+            return
+        line, attempt = self._lines[seat.key.function], Attempt(seat.key, option, replacing=True)
+        line.under_way.discard(seat.key)
+        if len(line.under_way) >= (MAX_REPLACEMENTS if option.version.started else 1):
+            line.waiting[seat.key] = None
+        elif not self._pools.full(attempt.pool):
+            line.under_way.add(seat.key)
+            self._starter.begin(seat, attempt)
+        elif old.pool == attempt.pool and not option.doubted:
+            line.under_way.add(seat.key)
+            self._book.check(seat, self._make_room(seat, old))
+        else:
+            self._book.queue.add_after(seat.key, RETRY_SECONDS)
+
+    def pass_turn(self, seat: SeatState) -> None:
+        """Call after each reconcile. A seat that does not need its turn hands it on."""
+        function = seat.key.function
+        line = self._lines.get(function)
+        if line is None or seat.key in line.waiting:
+            return
+        if not seat.attempt and not seat.checking:
+            line.under_way.discard(seat.key)
+        while line.waiting and len(line.under_way) < MAX_REPLACEMENTS:
+            del line.waiting[first := next(iter(line.waiting))]
+            if self._book.get(first):
+                self._book.queue.add(first)
+                return
+        if not line.waiting and not line.under_way:
+            del self._lines[function]
+
+    def leave_line(self, seat: SeatState) -> None:
+        """Call before each reconcile, which decides afresh whether the seat needs a turn."""
+        if line := self._lines.get(seat.key.function):
+            line.waiting.pop(seat.key, None)
+
+    async def _make_room(self, seat: SeatState, old: Instance) -> None:
+        """In a full pool the old must go before the new. Hold the seat's requests for a moment, and
+        go on only if those that are running end within it."""
+        seat.paused = True
+        self._book.publish(seat)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self._routers.settle(seat.key)
+                    while self._routers.loads.running(old):
+                        await self._routers.next_report()
+                why = "its pool is full, so it goes before its successor"
+                await self._stopper.retire(seat, old, "Replaced", why)
+                return
+            seat.quiet_until = monotonic() + _PAUSE_AGAIN_SECONDS
+        finally:
+            seat.paused = False
+            self._book.publish(seat)

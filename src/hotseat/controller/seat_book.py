@@ -1,0 +1,117 @@
+"""What the controller remembers of each seat. All of it can be lost without harm."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any
+
+from hotseat.controller.claiming import Attempt
+from hotseat.controller.routers import Routers
+from hotseat.controller.world import World
+from hotseat.decisions.backoff import Backoff
+from hotseat.model.errors import StartFailed
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.problems import ErrorCode
+from hotseat.model.resources import Function
+from hotseat.reconcile.queue import WorkQueue
+from hotseat.reconcile.tasks import Tasks
+from hotseat.wire.messages import Endpoint, SeatView
+
+RETRY_SECONDS = 1.0
+
+
+@dataclass
+class SeatState:
+    """Times are monotonic. A seat that was adopted counts as used at that moment."""
+
+    key: SeatKey
+    used_at: float
+    requested_at: float | None = None
+    attempt: Attempt | None = None
+    checking: asyncio.Task[None] | None = None
+    failure: StartFailed | None = None
+    backoffs: dict[str, Backoff] = field(default_factory=dict)  # by the function's revision
+    quiet_until: float = -math.inf  # starts nothing before this, unless a request waits
+    paused: bool = False  # its requests are held, so that it can give up its instance
+    waiting_for: str = ""
+
+
+class SeatBook:
+    """The seats, the queue that reconciles them, and the tasks that do their slow work."""
+
+    def __init__(
+        self, world: World, routers: Routers, reconcile: Callable[[SeatKey], Awaitable[None]]
+    ) -> None:
+        self.queue = WorkQueue("seat", reconcile)
+        self.tasks = Tasks()
+        self._world = world
+        self._routers = routers
+        self._seats: dict[Key, dict[str, SeatState]] = {}
+
+    async def close(self) -> None:
+        await self.queue.close()
+        await self.tasks.close()
+
+    def __iter__(self) -> Iterator[SeatState]:
+        return (seat for seats in self._seats.values() for seat in seats.values())
+
+    def of(self, function: Key) -> Mapping[str, SeatState]:
+        return self._seats.get(function, {})
+
+    def get(self, key: SeatKey) -> SeatState | None:
+        return self.of(key.function).get(key.tenant)
+
+    def open(self, key: SeatKey) -> SeatState:
+        seats = self._seats.setdefault(key.function, {})
+        if key.tenant not in seats:
+            seats[key.tenant] = SeatState(key, used_at=monotonic())
+            self.queue.add(key)
+        return seats[key.tenant]
+
+    def forget(self, key: SeatKey) -> None:
+        del self._seats[key.function][key.tenant]
+        if not self._seats[key.function]:
+            del self._seats[key.function]
+
+    def idle_in(self, seat: SeatState, function: Function) -> float:
+        """Seconds until the seat has been idle for long enough."""
+        if self._routers.loads.busy(seat.key):
+            seat.used_at = monotonic()
+        elif seat.used_at == -math.inf:
+            return 0
+        return seat.used_at + function.spec.idle_timeout.seconds - monotonic()
+
+    def publish(self, seat: SeatState) -> None:
+        endpoints = tuple(
+            Endpoint(
+                name=i.name,
+                host=i.host,
+                port=i.port,
+                secret=i.claim.secret if i.gated else None,
+                start=i.claim.start,
+            )
+            for i in self._world.serving(seat.key)
+            if i.claim and not seat.paused
+        )
+        view = SeatView(key=seat.key, endpoints=endpoints, waiting_for=seat.waiting_for)
+        self._routers.publish_seat(view)
+
+    def refuse(self, seat: SeatState, code: ErrorCode, detail: str) -> None:
+        if self._routers.loads.queued(seat.key):
+            self._routers.refuse(seat.key, code, detail)
+
+    def check(self, seat: SeatState, check: Coroutine[Any, Any, None]) -> None:
+        """Run something that waits on routers or instances, one at a time, then reconcile again."""
+        if seat.checking is not None:
+            check.close()
+            return
+
+        def finished(task: asyncio.Task[None]) -> None:
+            seat.checking = None
+            failed = not task.cancelled() and task.exception()
+            self.queue.add_after(seat.key, RETRY_SECONDS if failed else 0)
+
+        seat.checking = self.tasks.start(check)
+        seat.checking.add_done_callback(finished)

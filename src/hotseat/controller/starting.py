@@ -1,0 +1,132 @@
+"""Giving a seat one more instance, and remembering how that went."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from time import monotonic
+
+from hotseat.controller.claiming import Attempt, Claimer
+from hotseat.controller.pools import PoolFailed, Pools
+from hotseat.controller.rollouts import Rollouts
+from hotseat.controller.routers import Routers
+from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
+from hotseat.controller.world import World
+from hotseat.decisions import versions
+from hotseat.decisions.backoff import Backoff
+from hotseat.decisions.versions import Option
+from hotseat.model.errors import StartFailed
+from hotseat.model.keys import Key
+from hotseat.model.problems import ErrorCode
+from hotseat.model.resources import Function
+
+
+class Starter:
+    def __init__(
+        self, world: World, pools: Pools, rollouts: Rollouts, routers: Routers, book: SeatBook
+    ) -> None:
+        self._world = world
+        self._pools = pools
+        self._rollouts = rollouts
+        self._routers = routers
+        self._book = book
+        self._claimer = Claimer(world, pools)
+
+    def serve_the_waiting(
+        self, seat: SeatState, function: Function, options: Sequence[Option]
+    ) -> None:
+        """Begin a claim, or tell those who wait why there will be none."""
+        key, limit = function.key, function.spec.tenants.max
+        option = versions.for_waiting(options, monotonic())
+        if limit is not None and self._occupied(key) >= limit:
+            detail = f'function "{key}" has its {limit} tenants; try later, or raise tenants.max'
+            self._book.refuse(seat, ErrorCode.NO_CAPACITY, detail)
+        elif option is not None:
+            self.begin(seat, Attempt(seat.key, option))
+        elif options:
+            failure = seat.failure or self._rollouts.failure(key, options[0].version)
+            self._refuse(seat, failure.summary if failure else "it failed a moment ago")
+        else:
+            verdict = self._rollouts.obstacle(key, self._rollouts.versions(key)[0])
+            self._refuse(seat, f"it is not ready ({verdict.reason if verdict else 'unknown'})")
+
+    def is_due(self, seat: SeatState, options: Sequence[Option]) -> bool:
+        """Whether a start that nobody waits for may begin. If not yet, looks again when it may."""
+        due = max(seat.quiet_until, min((o.not_before for o in options), default=math.inf))
+        pause = due - monotonic()
+        if 0 < pause < math.inf:
+            self._book.queue.add_after(seat.key, pause)
+        return pause <= 0
+
+    def is_in_vain(
+        self, attempt: Attempt, options: Sequence[Option], *, waiting: bool, idle: bool
+    ) -> bool:
+        choose = versions.for_replacing if attempt.replacing else versions.for_waiting
+        best, mine = choose(options, monotonic()), attempt.option.version.revision
+        if attempt.instance is None:
+            if attempt.replacing and waiting:
+                return True
+            nobody_needs_it = not waiting and (idle or self._pools.full(attempt.pool))
+            return nobody_needs_it or best is None or best.version.revision != mine
+        # Code that is loading is cut short only for a newer version that stands a chance.
+        revisions = [option.version.revision for option in options]
+        if mine not in revisions:
+            return True
+        return best is not None and not best.doubted and best in options[: revisions.index(mine)]
+
+    def begin(self, seat: SeatState, attempt: Attempt) -> None:
+        def finished(_: object) -> None:
+            seat.attempt = None
+            self._book.queue.add(seat.key)
+
+        seat.attempt = attempt
+        attempt.task = self._book.tasks.start(self._run(seat, attempt))
+        attempt.task.add_done_callback(finished)
+
+    async def _run(self, seat: SeatState, attempt: Attempt) -> None:
+        revision, began = attempt.option.version.revision, monotonic()
+        try:
+            instance = await self._claimer.run(attempt)
+        except PoolFailed as failure:
+            seat.quiet_until = monotonic() + RETRY_SECONDS
+            if not self._world.serving(seat.key):
+                self._refuse(seat, failure.summary)
+            # Or the next reconcile would take those just refused to be waiting still.
+            await self._routers.settle(seat.key)
+        except StartFailed as failure:
+            self._note_failure(seat, attempt, failure)
+        except Exception as error:
+            self._note_failure(seat, attempt, StartFailed("Hotseat failed", repr(error)))
+            raise
+        else:
+            seat.backoffs.pop(revision, None)
+            seat.failure = None
+            self._rollouts.started(seat.key.function, revision)
+            message = f"claimed {instance.name} in {(monotonic() - began) * 1000:.0f} ms"
+            await asyncio.sleep(0)  # The routers hear first.
+            self._world.record(seat.key, "Claimed", message, instance=instance)
+
+    def _note_failure(self, seat: SeatState, attempt: Attempt, failure: StartFailed) -> None:
+        revision, now = attempt.option.version.revision, monotonic()
+        before = seat.failure.summary if seat.failure and revision in seat.backoffs else None
+        seat.backoffs = {r: b for r, b in seat.backoffs.items() if b.forgotten_at > now}
+        seat.backoffs[revision] = seat.backoffs.get(revision, Backoff()).after_failure(now)
+        seat.failure = failure
+        self._rollouts.failed(seat.key, attempt.option, failure)
+        if failure.summary != before:
+            kept = "; the last good version keeps serving" if attempt.replacing else ""
+            message = f"cannot start: {failure.summary}{kept}\n{failure.detail}".rstrip()
+            self._world.record(
+                seat.key, "StartFailed", message, instance=attempt.instance, warning=True
+            )
+
+    def _occupied(self, function: Key) -> int:
+        seats = self._book.of(function).values()
+        return sum(bool(seat.attempt or self._world.serving(seat.key)) for seat in seats)
+
+    def _refuse(self, seat: SeatState, cause: str) -> None:
+        function = seat.key.function
+        detail = (
+            f'function "{function}" cannot start: {cause}; '
+            f'see "hotseat describe function {function}"'
+        )
+        self._book.refuse(seat, ErrorCode.START_FAILED, detail)
