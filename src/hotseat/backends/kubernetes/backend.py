@@ -1,0 +1,60 @@
+"""Opening the Kubernetes backend."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotseat.backends.kubernetes.client import Client
+from hotseat.backends.kubernetes.credentials import find_access
+from hotseat.backends.kubernetes.events import Events
+from hotseat.backends.kubernetes.instances import KubernetesInstances
+from hotseat.backends.kubernetes.members import KubernetesMembers
+from hotseat.backends.kubernetes.pod_spec import PodSettings
+from hotseat.backends.kubernetes.scopes import Scopes
+from hotseat.backends.kubernetes.store import KubernetesStore
+from hotseat.model.errors import InvalidInput
+from hotseat.reconcile.tasks import Tasks
+
+DEFAULT_QPS = 200
+DEFAULT_BURST = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class KubernetesSettings:
+    """`name` is this controller's, and its field manager. Without a kubeconfig it uses its pod's
+    service account; with neither `namespaces` nor `selector` it serves every namespace."""
+
+    kubeconfig: Path | None = None
+    name: str
+    system_namespace: str
+    namespaces: tuple[str, ...] = ()
+    selector: str | None = None
+    pods: PodSettings
+    qps: float = DEFAULT_QPS
+    burst: int = DEFAULT_BURST
+
+
+@contextlib.asynccontextmanager
+async def open_backend(
+    settings: KubernetesSettings,
+) -> AsyncIterator[tuple[KubernetesStore, KubernetesInstances, KubernetesMembers]]:
+    """Enters once the caches are complete. Leaving stops no pod, and does not `leave`."""
+    if not (settings.qps > 0 and settings.burst >= 1):
+        raise InvalidInput("--api-qps must be above 0, and --api-burst at least 1")
+    access = find_access(settings.kubeconfig)
+    async with contextlib.AsyncExitStack() as stack:
+        client = Client(access, settings.name[:128], settings.qps, settings.burst)
+        scopes = Scopes(client, settings.namespaces, settings.selector)
+        events = Events(client, scopes, settings.name, settings.system_namespace)
+        store = KubernetesStore(client, scopes, events)
+        instances = KubernetesInstances(client, scopes, settings.pods)
+        members = KubernetesMembers(client, settings.system_namespace)
+        tasks = Tasks()
+        for part in (client, store, scopes, members, tasks):
+            stack.push_async_callback(part.close)
+        # First, so that a server that is down is not taken for namespaces that are slow.
+        await members.start()
+        await scopes.start()
+        tasks.start(events.run())
+        yield store, instances, members

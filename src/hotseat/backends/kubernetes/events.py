@@ -1,0 +1,148 @@
+"""Events as Kubernetes Events, which `kubectl describe` shows and the cluster expires."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hotseat.backends.kubernetes.client import Client, Refused
+from hotseat.backends.kubernetes.objects import EVENTS, MANAGED_BY, Object, selector_for
+from hotseat.backends.kubernetes.rate_limit import Urgency
+from hotseat.backends.kubernetes.scopes import Scopes
+from hotseat.model.errors import HotseatError
+from hotseat.model.keys import Key
+from hotseat.model.reports import Event
+from hotseat.model.resources import API_VERSION, Function, Pool, Resource
+from hotseat.model.values import from_json, now, to_json
+
+MAX_QUEUED = 1000
+MAX_LISTED = 5000
+
+_DETAILS = "hotseat.dev/event"
+_MAX_MESSAGE_CHARS = 8192
+_WRITE_SECONDS = 10
+_LIST_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class _Kept(Object, frozen=True, kw_only=True):
+    message: str = ""
+
+
+class Events:
+    def __init__(self, client: Client, scopes: Scopes, name: str, system_namespace: str) -> None:
+        self._client = client
+        self._scopes = scopes
+        self._name = name
+        self._system_namespace = system_namespace
+        self._queue: asyncio.Queue[Event] = asyncio.Queue(MAX_QUEUED)
+        scopes.on_trouble.append(self._namespace_in_trouble)
+
+    def record(self, event: Event) -> None:
+        if self._queue.full():
+            self._queue.get_nowait()
+        self._queue.put_nowait(event)
+
+    async def run(self) -> None:
+        failing = False
+        while True:
+            event = await self._queue.get()
+            try:
+                await self._client.call(
+                    "create",
+                    EVENTS.within(event.namespace),
+                    self._describe(event),
+                    urgency=Urgency.EVENT,
+                    seconds=_WRITE_SECONDS,
+                )
+                failing = False
+            except HotseatError as error:
+                if not failing:
+                    log.warning("an event was not stored: %s", error)
+                failing = True
+
+    async def read(self) -> list[tuple[int, Event]]:
+        namespaces = {scope.namespace for scope in self._scopes.shown()}
+        if None not in namespaces:
+            namespaces.add(self._system_namespace)
+        events = []
+        for found in await asyncio.gather(*map(self._list, namespaces)):
+            for kept in found:
+                with contextlib.suppress(KeyError, msgspec.DecodeError):
+                    event = from_json(kept.metadata.annotations[_DETAILS], Event)
+                    event = replace(event, namespace=kept.key.namespace, message=kept.message)
+                    events.append((kept.version, event))
+        return sorted(events, key=lambda numbered: numbered[0])[-MAX_LISTED:]
+
+    async def _list(self, namespace: str | None) -> list[_Kept]:
+        """One namespace that is slow or forbidden does not hide the events of the others."""
+        selector = selector_for({**MANAGED_BY})
+        try:
+            async with asyncio.timeout(_LIST_SECONDS if namespace else None):
+                return (await self._client.list(EVENTS.within(namespace), _Kept, selector))[0]
+        except (Refused, TimeoutError) as error:
+            if namespace is None:
+                raise
+            log.warning('the events of "%s" are left out: %s', namespace, str(error) or "too slow")
+            return []
+
+    def _namespace_in_trouble(self, namespace: str, problem: str) -> None:
+        message = f'namespace "{namespace}" cannot be followed: {problem}'
+        log.warning("%s", message)
+        self.record(
+            Event(
+                time=now(),
+                type="Warning",
+                reason="NamespaceUnavailable",
+                message=message,
+                namespace=self._system_namespace,
+            )
+        )
+
+    def _describe(self, event: Event) -> dict[str, Any]:
+        subject = self._subject(event)
+        time = event.time.isoformat(timespec="seconds")
+        message = event.message
+        if len(message) > _MAX_MESSAGE_CHARS:
+            half = _MAX_MESSAGE_CHARS // 2
+            message = f"{message[:half]}\n...\n{message[-half:]}"
+        return {
+            "metadata": {
+                "name": f"{subject['name']}.{os.urandom(8).hex()}",
+                "labels": MANAGED_BY,
+                "annotations": {_DETAILS: to_json(replace(event, message="")).decode()},
+            },
+            "involvedObject": subject,
+            "type": event.type,
+            "reason": event.reason,
+            "message": message.encode(errors="replace").decode(),
+            "source": {"component": "hotseat", "host": self._name},
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        }
+
+    def _subject(self, event: Event) -> dict[str, str]:
+        namespace, name = event.namespace, event.function or event.pool
+        if not name:
+            return {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "namespace": namespace,
+                "name": namespace,
+            }
+        kind: type[Resource] = Function if event.function else Pool
+        scope = self._scopes.find(namespace)
+        stored = scope.resources[kind].objects.get(Key(namespace, name)) if scope else None
+        return {
+            "apiVersion": API_VERSION,
+            "kind": kind.__name__,
+            "namespace": namespace,
+            "name": name,
+            "uid": stored.uid if stored else "",
+        }

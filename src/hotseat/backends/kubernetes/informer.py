@@ -1,0 +1,278 @@
+"""A copy of one collection, kept current by list and watch, and by the answers to our own calls."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable
+from time import monotonic
+from typing import Generic, TypeVar
+
+import msgspec
+
+from hotseat.backends.kubernetes.client import Client, Refused, Unreachable, Verb, refusal
+from hotseat.backends.kubernetes.objects import Address, Object, selector_for
+from hotseat.backends.kubernetes.rate_limit import Urgency
+from hotseat.model.errors import HotseatError
+from hotseat.model.keys import Key
+from hotseat.reconcile.cache import Cache
+
+T = TypeVar("T", bound=Object)
+
+_FIRST_RETRY_SECONDS = 0.8
+_WATCH_SECONDS = (300, 600)
+_HEALTHY_WATCH_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class _Notice(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_NOTICE = msgspec.json.Decoder(_Notice)
+
+
+class Informer(Generic[T]):
+    """`objects` never moves backwards, and what is known to be gone stays gone.
+
+    A name given out anew shows as a removal and then an addition. `labels` selects objects, as
+    does `selector`, which serves only where this process writes none of them. The server sends a
+    bookmark each minute, so a watch that is silent for longer is taken to be broken.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        address: Address,
+        kind: type[T],
+        *,
+        labels: dict[str, str | None] | None = None,
+        selector: str = "",
+        silence_seconds: float = 75,
+        last_retry_seconds: float = 30,
+    ) -> None:
+        self.address = address
+        self.objects: Cache[Key, T] = Cache()
+        self.synced = asyncio.Event()
+        self.problem: HotseatError | None = None
+        self.on_problem: list[Callable[[], None]] = []  # when one begins, changes or ends
+        self._client = client
+        self._kind = kind
+        self._decoder = msgspec.json.Decoder(kind)
+        self._labels = labels or {}
+        self._selector = selector or selector_for(self._labels)
+        self._silence_seconds = silence_seconds
+        self._last_retry_seconds = last_retry_seconds
+        self._position = 0  # Every change up to this version has been applied.
+        self._buried: dict[Key, T] = {}  # Gone, though the watch has yet to say so.
+        self._told_while_listing: set[Key] | None = None
+        self._emptied = False
+
+    async def run(self) -> None:
+        pause, must_list = _FIRST_RETRY_SECONDS, True
+        while True:
+            began = monotonic()
+            listed = must_list
+            try:
+                if must_list:
+                    await self._list()
+                    must_list, began = False, monotonic()
+                await self._watch()
+                expected = True
+            except HotseatError as error:
+                expected = isinstance(error, Refused) and error.code == 410
+                must_list |= isinstance(error, Refused) and error.code not in (401, 429)
+                if not expected:
+                    self._note(error)
+            except Exception as error:
+                log.exception("following %s failed", self.address.path)
+                self._note(HotseatError(f"{self.address.plural} cannot be followed: {error}"))
+                must_list, expected = True, False
+            lasted = monotonic() - began
+            if expected and (lasted > _HEALTHY_WATCH_SECONDS or (must_list and not listed)):
+                pause = _FIRST_RETRY_SECONDS
+                continue
+            if self.problem is None or lasted > 2 * self._last_retry_seconds:
+                pause = _FIRST_RETRY_SECONDS
+            await asyncio.sleep(pause * random.uniform(0.75, 1.25))
+            pause = min(pause * 2, self._last_retry_seconds)
+
+    def empty(self) -> None:
+        """Drop every object for good, once `run` has been cancelled."""
+        self._emptied = True
+        for key in list(self.objects):
+            self.objects.remove(key)
+
+    async def write(
+        self, verb: Verb, address: Address, body: object, urgency: Urgency = Urgency.UPKEEP
+    ) -> T:
+        return self.learn(await self._client.call(verb, address, body, urgency=urgency))
+
+    async def delete(
+        self, known: T, *, unchanged: bool = False, urgency: Urgency = Urgency.UPKEEP
+    ) -> None:
+        """Delete this very object, or only this version of it. Raises Refused: 404, 409."""
+        preconditions = {"uid": known.uid}
+        if unchanged:
+            preconditions["resourceVersion"] = known.metadata.resource_version
+        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        answer = await self._client.call(
+            "delete", self.address.at(known.key), options, urgency=urgency
+        )
+        # The answer is a Status, or the object whether or not it lingers.
+        left = msgspec.json.decode(answer, type=Object).metadata
+        if left.deletion_timestamp and (left.deletion_grace_period_seconds or left.finalizers):
+            self.learn(answer)
+        else:
+            self._bury(known)
+
+    async def refresh(self, key: Key, urgency: Urgency = Urgency.UPKEEP) -> T | None:
+        """Ask the server about one object, without waiting for the watch."""
+        known = self.objects.get(key)
+        try:
+            self.learn(await self._client.call("get", self.address.at(key), urgency=urgency))
+        except Refused as error:
+            if error.code != 404:
+                raise
+            if known is not None:
+                self._bury(known)
+        return self.objects.get(key)
+
+    def learn(self, answer: bytes) -> T:
+        """Take in an object that the server answered a call with."""
+        found = self._decoder.decode(answer)
+        if found.version <= self._position or self._emptied:
+            return found
+        if self._told_while_listing is not None:
+            self._told_while_listing.add(found.key)
+        labels = found.metadata.labels
+        if all(k in labels and v in (None, labels[k]) for k, v in self._labels.items()):
+            self._offer(found)
+        elif (known := self.objects.get(found.key)) and known.version < found.version:
+            self._bury(known)
+        return found
+
+    def _bury(self, gone: T) -> None:
+        known = self.objects.get(gone.key)
+        if known is not None and known.uid == gone.uid:
+            self._buried[gone.key] = known
+            if self._told_while_listing is not None:
+                self._told_while_listing.add(gone.key)
+            self.objects.remove(gone.key)
+
+    def _offer(self, found: T) -> None:
+        buried, known = self._buried.get(found.key), self.objects.get(found.key)
+        if buried is not None and (found.uid == buried.uid or found.version < buried.version):
+            return
+        if known is None or known.version < found.version:
+            self._put(found)
+
+    def _put(self, found: T) -> None:
+        known = self.objects.get(found.key)
+        if known is not None and known.uid != found.uid:
+            self.objects.remove(found.key)
+        self.objects.put(found.key, found)
+
+    async def _list(self) -> None:
+        told = self._told_while_listing = set()
+        try:
+            items, version = await self._client.list(self.address, self._kind, self._selector)
+        finally:
+            self._told_while_listing = None
+        # The list outranks all that was known before it began, even by version: a server that was
+        # restored from a backup counts again from an earlier one.
+        listed = {item.key: item for item in items}
+        self._position = version
+        self._buried = {
+            key: gone
+            for key, gone in self._buried.items()
+            if key in told
+            and (gone.version > version or (key in listed and listed[key].uid == gone.uid))
+        }
+        for key, known in list(self.objects.items()):
+            if key not in listed and not (key in told and known.version > version):
+                self.objects.remove(key)
+        for key, item in listed.items():
+            if key in told:
+                self._offer(item)
+            elif self.objects.get(key) != item:
+                self._put(item)
+        self.synced.set()
+
+    async def _watch(self) -> None:
+        seconds = random.randint(*_WATCH_SECONDS)
+        query = {
+            "watch": "true",
+            "labelSelector": self._selector,
+            "resourceVersion": str(self._position),
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+        }
+        async with (
+            self._client.stream(
+                "watch", self.address, query, silence_seconds=self._silence_seconds
+            ) as chunks,
+            asyncio.timeout(seconds + 30),
+        ):
+            self._note(None)
+            rest = b""
+            async for chunk in chunks:
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    self._apply(_NOTICE.decode(line))
+        if rest:
+            raise Unreachable(f"the watch of {self.address.plural} was cut short")
+
+    def _apply(self, notice: _Notice) -> None:
+        if notice.type == "ERROR":
+            raise refusal(bytes(notice.object))
+        if notice.type == "BOOKMARK":
+            self._position = msgspec.json.decode(notice.object, type=Object).version
+            return
+        found = self._decoder.decode(notice.object)
+        self._position = found.version
+        if notice.type != "DELETED":
+            self._offer(found)
+            return
+        if (buried := self._buried.get(found.key)) and buried.version <= found.version:
+            del self._buried[found.key]
+        if (known := self.objects.get(found.key)) and known.version <= found.version:
+            self.objects.remove(found.key)
+
+    def _note(self, problem: HotseatError | None) -> None:
+        before, self.problem = self.problem, problem
+        if str(before) == str(problem):
+            return
+        if problem is None:
+            log.info("following %s again", self.address.path)
+        else:
+            log.warning("cannot follow %s: %s", self.address.path, problem)
+        for listener in self.on_problem:
+            listener()
+
+
+async def until_synced(informer: Informer[T], seconds: float) -> None:
+    """Wait for the first list. A refusal that waiting will not cure is raised at once."""
+    what = informer.address.plural
+
+    def check() -> None:
+        problem = informer.problem
+        if isinstance(problem, Refused) and not problem.transient and not limit.expired():
+            limit.reschedule(0)
+
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            informer.on_problem.append(check)
+            check()
+            await informer.synced.wait()
+    except TimeoutError:
+        problem = informer.problem or f"no answer came within {seconds:g} s"
+        cures = {
+            403: "; give the controller the roles that Hotseat's chart has",
+            404: "; install the CRDs of Hotseat's chart",
+        }
+        cure = cures.get(problem.code, "") if isinstance(problem, Refused) else ""
+        raise HotseatError(f"{what} cannot be listed: {problem}{cure}") from None
+    finally:
+        informer.on_problem.remove(check)

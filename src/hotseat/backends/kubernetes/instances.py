@@ -1,0 +1,254 @@
+"""Instances as pods."""
+
+import random
+from collections.abc import AsyncIterator, Collection, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from hotseat.backends.kubernetes import pods, secrets
+from hotseat.backends.kubernetes.client import Client, Refused
+from hotseat.backends.kubernetes.informer import Informer
+from hotseat.backends.kubernetes.logs import PodLogs
+from hotseat.backends.kubernetes.objects import MANAGED_BY, PODS
+from hotseat.backends.kubernetes.pod_spec import PodSettings, pod_for
+from hotseat.backends.kubernetes.pods import Origin, Pod, as_instance
+from hotseat.backends.kubernetes.rate_limit import Urgency
+from hotseat.backends.kubernetes.scopes import Scopes
+from hotseat.backends.protocols import Conflict
+from hotseat.model.errors import NoCapacity, StartFailed
+from hotseat.model.instances import Claim, Instance, Phase
+from hotseat.model.keys import Key
+from hotseat.model.reports import LogLine
+from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion
+from hotseat.model.values import now, to_json
+from hotseat.reconcile.cache import Cache
+
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
+_LOST_RACE = (400, 404, 409, 422)
+_MAX_DELETES = 5
+
+
+class KubernetesInstances:
+    """`client.requests` counts every call that this backend has made."""
+
+    def __init__(self, client: Client, scopes: Scopes, settings: PodSettings) -> None:
+        self.client = client
+        self._scopes = scopes
+        self._settings = settings
+        self._cache: Cache[Key, Instance] = Cache()
+        self._logs = PodLogs(client, self._cache, self._pod)
+        # Names whose creation got no answer. Each is used again, so that it makes one pod at most.
+        self._unconfirmed: dict[Key, dict[str, list[str]]] = {}
+        scopes.on_pod.append(self._pod_changed)
+
+    def watch(self) -> Cache[Key, Instance]:
+        return self._cache
+
+    async def create(self, pool: Key, version: PoolVersion) -> Instance:
+        scope = self._scopes.find(pool.namespace)
+        owner = scope.resources[Pool].objects.get(pool) if scope else None
+        if scope is None or owner is None:
+            raise StartFailed(f'its pool "{pool}" does not exist')
+        key = Key(pool.namespace, self._next_name(pool, version.revision))
+        body = self._describe(key.name, pool, owner.uid, version)
+        try:
+            pod = await self._create(scope.pods, key, body)
+        except StartFailed:
+            raise
+        except BaseException:
+            self._unconfirmed.setdefault(pool, {}).setdefault(version.revision, []).append(key.name)
+            raise
+        return self._cache.get(key) or as_instance(pod)
+
+    async def claim(self, instance: Instance, claim: Claim) -> Instance:
+        informer, pod = self._still(instance, Phase.WARM, alive=True)
+        pool = self._scopes.require(pod.key.namespace).resources[Pool].objects.get(pod.pool)
+        if pool is not None and pod.owner is not None and pod.owner.uid != pool.uid:
+            raise self._spoil(instance, "belongs to a pool that was deleted")
+        # A field manager alone is no lock, so the version is one. With a uid and without a spec,
+        # an apply cannot bring back a pod that has gone.
+        metadata = {
+            "name": instance.name,
+            "uid": pod.uid,
+            "resourceVersion": pod.metadata.resource_version,
+            "labels": {
+                pods.FUNCTION_LABEL: claim.seat.function.name,
+                pods.SEAT_LABEL: claim.seat.digest(),
+            },
+            "annotations": {
+                pods.CLAIM: to_json(claim).decode(),
+                pods.SINCE[Phase.CLAIMED]: now().isoformat(),
+            },
+        }
+        body = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
+        try:
+            await informer.write("apply", PODS.at(pod.key), body, Urgency.CALLER)
+        except Refused as error:
+            if error.code not in _LOST_RACE:
+                raise
+            if informer.objects.get(pod.key) is pod:
+                truth = await informer.refresh(pod.key, Urgency.CALLER)
+                if truth is not None and truth.version == pod.version:
+                    raise self._spoil(instance, f"cannot be claimed: {error.message}") from None
+        # Also after a refusal: the write may have been sent twice, and have lost against itself.
+        claimed = self._cache.get(instance.key)
+        if claimed is None or claimed.claim != claim or claimed.phase is Phase.DRAINING:
+            raise Conflict(f"instance {instance.key} has changed since it was read")
+        return claimed
+
+    async def advance(self, instance: Instance, phase: Phase) -> Instance:
+        serving = phase is Phase.SERVING
+        informer, pod = self._still(instance, instance.phase, alive=serving)
+        urgency = Urgency.CALLER if serving else Urgency.UPKEEP
+        mark, since = pods.SINCE[phase], now().isoformat()
+        marks = pod.metadata.annotations
+        # Tests in place of a version, which the kubelet's next status would outdate.
+        patch: list[dict[str, Any]] = [
+            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/metadata/deletionTimestamp", "value": None},
+        ]
+        if marks:
+            patch += [
+                {"op": "test", "path": _pointer(name), "value": marks.get(name)}
+                for name in pods.SINCE.values()
+            ]
+            patch.append({"op": "add", "path": _pointer(mark), "value": since})
+        else:
+            patch.append({"op": "test", "path": "/metadata/annotations", "value": None})
+            patch.append({"op": "add", "path": "/metadata/annotations", "value": {mark: since}})
+        try:
+            await informer.write("patch", PODS.at(pod.key), patch, urgency)
+        except Refused as error:
+            if error.code not in _LOST_RACE:
+                raise
+            truth = await informer.refresh(pod.key, urgency)
+            if truth is not None and truth.version == pod.version:
+                raise  # It lost against nobody, and would again at once.
+        written = informer.objects.get(pod.key)
+        if written is None or written.metadata.annotations.get(mark) != since:
+            raise Conflict(f"instance {instance.key} is no longer {instance.phase}")
+        moved = self._cache[instance.key]
+        if serving and not moved.alive_in(Phase.SERVING):
+            raise Conflict(f"instance {instance.key} has ended")
+        return moved
+
+    async def release(self, instance: Instance) -> None:
+        """Returns once the pod is terminating. One claimed since it was read is left alone."""
+        scope = self._scopes.find(instance.key.namespace)
+        for tries_left in reversed(range(_MAX_DELETES)):
+            pod = self._pod(instance)
+            if scope is None or pod is None or pod.terminating:
+                return
+            if instance.claim is None and self._cache[instance.key].claim is not None:
+                return
+            try:
+                await scope.pods.delete(pod, unchanged=instance.claim is None)
+                return
+            except Refused as error:
+                if error.code not in (404, 409) or not tries_left:
+                    raise
+                await scope.pods.refresh(pod.key)
+
+    async def prune(self, pool: Key, keep: Collection[str]) -> None:
+        names = self._unconfirmed.pop(pool, {})
+        if kept := {revision: names[revision] for revision in keep if names.get(revision)}:
+            self._unconfirmed[pool] = kept
+
+    async def read_env(self, namespace: str, sources: Sequence[EnvSource]) -> dict[str, str]:
+        return await secrets.read_env(self.client, namespace, sources)
+
+    async def docker_config(self, namespace: str) -> bytes | None:
+        """The namespace's own registry credentials, if it has any."""
+        return await secrets.docker_config(self.client, namespace)
+
+    async def last_output(self, instance: Instance) -> str:
+        return await self._logs.tail(instance)
+
+    def logs(
+        self, function: Key, tenant: str | None, *, follow: bool
+    ) -> AsyncIterator[list[LogLine]]:
+        return self._logs.read(function, tenant, follow=follow)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new is None:
+            assert old is not None
+            self._cache.remove(old.key)
+            return
+        instance, before = as_instance(new), self._cache.get(new.key)
+        if before is not None:
+            # A pod does not show that it once was Ready, and an instance never goes back.
+            if before.phase is Phase.WARM and instance.phase is Phase.STARTING:
+                ended = instance.ended or pods.NOT_READY
+                instance = replace(instance, phase=Phase.WARM, since=before.since, ended=ended)
+            instance = replace(instance, ended=instance.ended or before.ended)
+        if instance != before:
+            self._cache.put(new.key, instance)
+
+    def _pod(self, instance: Instance) -> Pod | None:
+        scope = self._scopes.find(instance.key.namespace)
+        pod = scope.pods.objects.get(instance.key) if scope else None
+        return pod if pod and pod.uid == instance.uid else None
+
+    def _still(self, instance: Instance, phase: Phase, *, alive: bool) -> tuple[Informer[Pod], Pod]:
+        pod = self._pod(instance)
+        if pod is None or (alive and self._cache[pod.key].ended):
+            raise Conflict(f"instance {instance.key} has ended")
+        if self._cache[pod.key].phase is not phase or pod.terminating:
+            raise Conflict(f"instance {instance.key} is no longer {phase}")
+        return self._scopes.require(pod.key.namespace).pods, pod
+
+    def _spoil(self, instance: Instance, how: str) -> Conflict:
+        """End an instance that looks warm and cannot be had, so that it is not tried again."""
+        self._cache.put(instance.key, replace(self._cache[instance.key], ended=how))
+        return Conflict(f"instance {instance.key} {how}")
+
+    def _next_name(self, pool: Key, revision: str) -> str:
+        names = self._unconfirmed.get(pool, {}).get(revision, [])
+        while names:
+            if Key(pool.namespace, name := names.pop()) not in self._cache:
+                return name
+        return f"{pool.name[:54]}-{''.join(random.choices(_NAME_LETTERS, k=8))}"
+
+    def _describe(self, name: str, pool: Key, uid: str, version: PoolVersion) -> dict[str, Any]:
+        spec = version.spec
+        pod = pod_for(name, pool, spec, self._settings)
+        given = pod.get("metadata") or {}
+        origin = Origin(runtime=spec.runtime, readiness_path=spec.readiness_path, created_at=now())
+        ours = {**MANAGED_BY, pods.POOL_LABEL: pool.name, pods.REVISION_LABEL: version.revision}
+        owner = {"apiVersion": API_VERSION, "kind": "Pool", "name": pool.name, "uid": uid}
+        metadata = {
+            "name": name,
+            "namespace": pool.namespace,
+            "labels": _without_marks(given.get("labels")) | ours,
+            "annotations": _without_marks(given.get("annotations"))
+            | {pods.ORIGIN: to_json(origin).decode()},
+            "ownerReferences": [{**owner, "controller": True}],
+        }
+        return {**pod, "metadata": given | metadata}
+
+    async def _create(self, informer: Informer[Pod], key: Key, body: dict[str, Any]) -> Pod:
+        try:
+            return await informer.write("create", PODS.within(key.namespace), body)
+        except Refused as error:
+            if error.reason == "AlreadyExists" and (pod := await informer.refresh(key)):
+                return pod
+            # Any other 409 is a race to count the pod against a quota.
+            if error.transient or error.code == 409:
+                raise
+            if "exceeded quota" in error.message:
+                # The pod's name is left out: it would make each refusal look like a new one.
+                words = error.message[error.message.index("exceeded quota") :]
+                raise NoCapacity(f"Kubernetes refused another pod: {words}") from None
+            detail = error.message.replace(f' "{key.name}"', "")
+            raise StartFailed("Kubernetes refused its pod", detail) from None
+
+
+def _pointer(annotation: str) -> str:
+    return f"/metadata/annotations/{annotation.replace('/', '~1')}"
+
+
+def _without_marks(given: object) -> dict[str, Any]:
+    """A podTemplate cannot make a pod look claimed."""
+    marks = (pods.FUNCTION_LABEL, pods.SEAT_LABEL, pods.CLAIM, *pods.SINCE.values())
+    return {k: v for k, v in given.items() if k not in marks} if isinstance(given, dict) else {}

@@ -1,0 +1,234 @@
+"""Pools and functions as custom resources."""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from hotseat.backends.kubernetes import stored as forms
+from hotseat.backends.kubernetes.client import Client, Refused, Verb
+from hotseat.backends.kubernetes.events import Events
+from hotseat.backends.kubernetes.informer import Informer
+from hotseat.backends.kubernetes.objects import Custom
+from hotseat.backends.kubernetes.rate_limit import Urgency
+from hotseat.backends.kubernetes.scopes import Scopes
+from hotseat.backends.protocols import Conflict, R
+from hotseat.model.errors import InvalidInput
+from hotseat.model.keys import Key
+from hotseat.model.reports import Event
+from hotseat.model.resources import API_VERSION, KINDS, Condition, Resource
+from hotseat.model.values import now, to_plain, without_defaults
+from hotseat.reconcile.cache import Cache
+from hotseat.reconcile.queue import WorkQueue
+
+_MAX_WRITES = 5
+
+log = logging.getLogger(__name__)
+
+Name = tuple[type[Resource], Key]
+
+
+class KubernetesStore:
+    """A resource that is being deleted counts as gone. An invalid one keeps its last valid spec."""
+
+    def __init__(self, client: Client, scopes: Scopes, events: Events) -> None:
+        self._client = client
+        self._scopes = scopes
+        self._events = events
+        self._caches: dict[type[Resource], Cache[Key, Any]] = {kind: Cache() for kind in KINDS}
+        self._mistakes: dict[Name, str] = {}
+        self._to_mark = WorkQueue("invalid resource", self._mark_invalid)
+        scopes.on_resource.append(self._stored_changed)
+
+    async def close(self) -> None:
+        await self._to_mark.close()
+
+    def problems(self) -> dict[str, str]:
+        """What is wrong with each namespace that cannot be followed now. `*` stands for all."""
+        return self._scopes.problems()
+
+    def watch(self, kind: type[R]) -> Cache[Key, R]:
+        return self._caches[kind]
+
+    async def write(self, resources: Sequence[Resource]) -> None:
+        """Kubernetes has no transactions: several are rehearsed, so that a refusal comes first."""
+        planned = [(resource, self._basis(resource)) for resource in resources]
+        if len(planned) > 1:
+            for resource, basis in planned:
+                await self._write(resource, basis, rehearsal=True)
+        for resource, basis in planned:
+            await self._write(resource, basis, rehearsal=False)
+
+    async def write_status(self, resource: Resource) -> None:
+        name = (type(resource), resource.key)
+        stored = self._stored(name)
+        if stored is None or stored.metadata.resource_version != resource.metadata.resource_version:
+            raise Conflict(f"{resource.title} has changed since it was read")
+        await self._write_status(name, stored, forms.status_form(resource.status))
+
+    async def delete(self, resource: Resource) -> None:
+        name = (type(resource), resource.key)
+        stored = self._stored(name)
+        if stored is not None and stored.uid == resource.metadata.uid and not stored.terminating:
+            try:
+                return await self._informer(name).delete(stored)
+            except Refused as error:
+                if error.code not in (404, 409):
+                    raise
+                await self._informer(name).refresh(resource.key)
+        raise Conflict(f"{resource.title} is already gone")
+
+    def record(self, event: Event) -> None:
+        self._events.record(event)
+
+    async def events(self) -> list[tuple[int, Event]]:
+        return await self._events.read()
+
+    def _informer(self, name: Name) -> Informer[Custom]:
+        return self._scopes.require(name[1].namespace).resources[name[0]]
+
+    def _stored(self, name: Name) -> Custom | None:
+        scope = self._scopes.find(name[1].namespace)
+        return scope.resources[name[0]].objects.get(name[1]) if scope else None
+
+    def _stored_changed(self, kind: type[Resource], old: Custom | None, new: Custom | None) -> None:
+        stored = new or old
+        assert stored is not None
+        key, cache = stored.key, self._caches[kind]
+        name = (kind, key)
+        if new is None or new.terminating:
+            self._mistakes.pop(name, None)
+            cache.remove(key)
+            return
+        resource = cache.get(key)
+        if old is None or old.metadata.generation != new.metadata.generation:
+            try:
+                resource = forms.read_resource(kind, new)
+                self._mistakes.pop(name, None)
+            except InvalidInput as error:
+                self._mistakes[name] = forms.explain(str(error))
+                log.warning("%s", self._mistakes[name])
+        if name in self._mistakes:
+            self._to_mark.add(name)
+        if resource is not None:
+            cache.put(key, forms.brought_up_to_date(resource, new, self._mistakes.get(name)))
+
+    def _basis(self, resource: Resource) -> Custom | None:
+        """What a write would replace."""
+        name = (type(resource), resource.key)
+        stored = self._informer(name).objects.get(resource.key)
+        if stored is not None and stored.terminating:
+            finalizers = ", ".join(stored.metadata.finalizers)
+            raise Conflict(f"{resource.title} is still being deleted; it waits for {finalizers}")
+        cached = self._caches[name[0]].get(resource.key)
+        version = cached.metadata.resource_version if cached else ""
+        if resource.metadata.resource_version != version:
+            raise Conflict(f"{resource.title} has changed since it was read")
+        if name in self._mistakes and forms.INVALID in resource.metadata.annotations:
+            raise InvalidInput(f"{self._mistakes[name]}\napply a corrected manifest first")
+        return stored
+
+    async def _write(self, resource: Resource, basis: Custom | None, *, rehearsal: bool) -> None:
+        informer = self._informer((type(resource), resource.key))
+        query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if rehearsal else {})
+        for _ in range(_MAX_WRITES):
+            verb: Verb = "patch" if basis else "create"
+            address = informer.address.at(resource.key)
+            try:
+                answer = await self._client.call(
+                    verb,
+                    address if basis else address._replace(name=None),
+                    self._change(resource, basis) if basis else _whole(resource),
+                    query=query,
+                )
+            except Refused as error:
+                if error.code in (400, 413, 422) or (error.code == 404 and basis is None):
+                    raise InvalidInput(f"{resource.title}: {error.message}") from None
+                if error.code not in (404, 409):
+                    raise
+                # Writing one resource makes controllers write the status of the next.
+                latest = await informer.refresh(resource.key)
+                if basis is None or latest is None or _declared(latest) != _declared(basis):
+                    break
+                basis = latest
+            else:
+                if not rehearsal:
+                    informer.learn(answer)
+                return
+        raise Conflict(f"{resource.title} has changed since it was read")
+
+    def _change(self, resource: Resource, basis: Custom) -> list[dict[str, Any]]:
+        metadata = forms.merged_metadata(resource.metadata, basis)
+        changes: dict[str, object] = {f"/metadata/{k}": v for k, v in metadata.items()}
+        # Another spelling of the same spec would raise the generation.
+        with contextlib.suppress(InvalidInput):
+            if forms.read_resource(type(resource), basis).spec == resource.spec:
+                return _patch(basis, changes)
+        return _patch(basis, changes | {"/spec": without_defaults(resource.spec)})
+
+    async def _write_status(self, name: Name, stored: Custom, status: dict[str, Any]) -> None:
+        if name in self._mistakes:
+            others = [c for c in status.get("conditions", ()) if c.get("type") != "Ready"]
+            status = status | {
+                "observedGeneration": stored.metadata.generation,
+                "conditions": [_invalid(stored, self._mistakes[name]), *others],
+            }
+            if status == stored.status:
+                return
+        informer = self._informer(name)
+        address = informer.address.at(stored.key, "status")
+        try:
+            await informer.write(
+                "patch", address, _patch(stored, {"/status": status}), Urgency.REPORT
+            )
+        except Refused as error:
+            if error.code not in (404, 409):
+                raise
+            latest = await informer.refresh(stored.key, Urgency.REPORT)
+            if latest is not None and latest.version == stored.version:
+                raise  # It lost against nobody, and would again at once.
+            raise Conflict(
+                f'{name[0].__name__} "{name[1]}" has changed since it was read'
+            ) from None
+
+    async def _mark_invalid(self, name: Name) -> None:
+        stored = self._stored(name)
+        if stored is not None and name in self._mistakes:
+            # Whatever it lost against brings the name back here.
+            with contextlib.suppress(Conflict):
+                await self._write_status(name, stored, stored.status)
+
+
+def _invalid(stored: Custom, mistakes: str) -> object:
+    """One that is there already stays, lest two releases take turns at wording it."""
+    if stored.status.get("observedGeneration") == stored.metadata.generation:
+        for condition in stored.status.get("conditions", ()):
+            if (condition.get("type"), condition.get("reason")) == ("Ready", "Invalid"):
+                return condition
+    ready = Condition(
+        type="Ready", status="False", reason="Invalid", message=mistakes, last_transition_time=now()
+    )
+    return to_plain(ready)
+
+
+def _whole(resource: Resource) -> dict[str, Any]:
+    namespace, name = resource.key
+    metadata = forms.merged_metadata(resource.metadata, None)
+    return {
+        "apiVersion": API_VERSION,
+        "kind": type(resource).__name__,
+        "metadata": {"name": name, "namespace": namespace, **metadata},
+        "spec": without_defaults(resource.spec),
+    }
+
+
+def _patch(basis: Custom, changes: dict[str, object]) -> list[dict[str, Any]]:
+    """Setting the version makes the server demand it, and answer 409 where a test gives 422."""
+    changes = {"/metadata/resourceVersion": basis.metadata.resource_version, **changes}
+    return [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
+
+
+def _declared(stored: Custom) -> object:
+    return replace(stored.metadata, resource_version="")
