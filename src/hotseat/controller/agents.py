@@ -1,0 +1,145 @@
+"""The agents in pods, as a controller calls them."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+
+import aiohttp
+from msgspec.structs import replace
+from yarl import URL
+
+from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.instances import Instance
+from hotseat.model.resources import Code, Program
+from hotseat.model.values import from_json, to_json
+from hotseat.snapshots.code_artifact import CodeRegistry, code_layer, reference_of
+from hotseat.snapshots.docker_config import login_for
+from hotseat.snapshots.registry import Registry
+from hotseat.snapshots.registry_transport import AccessDenied
+from hotseat.wire.agent_calls import (
+    ASSIGN,
+    MAX_ORDER_BYTES,
+    START_FAILED,
+    Failure,
+    Order,
+    RegistryAccess,
+)
+from hotseat.wire.pods import ASSIGN_PATH
+from hotseat.wire.tokens import Audience, Signer
+
+log = logging.getLogger(__name__)
+
+# Only connecting: how long the code may take to start is the pool's startTimeout.
+_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=3)
+_MAX_ANSWER_BYTES = 64 * 1024
+_NOT_UPLOADED = (
+    'code.path names files on another machine; apply this function with "hotseat apply", '
+    "which uploads them"
+)
+
+
+class CodeNotUploaded(HotseatError):
+    """A function still has the `code.path` that it was written with."""
+
+
+class PodAgents:
+    """`docker_config_of(namespace)` gives a namespace's own registry credentials, if any."""
+
+    def __init__(
+        self,
+        signer: Signer,
+        registry: CodeRegistry | None,
+        docker_config_of: Callable[[str], Awaitable[bytes | None]],
+    ) -> None:
+        self._signer = signer
+        self._registry = registry
+        self._docker_config_of = docker_config_of
+        self._session: aiohttp.ClientSession | None = None
+
+    async def prepare(self, code: Code, namespace: str | None = None) -> None:
+        """Without the namespace, a registry that wants its credentials is left to the pod."""
+        if code.path:
+            raise CodeNotUploaded(_NOT_UPLOADED)
+        if not code.oci:
+            return
+        async with Registry(await self._access(code, namespace)) as registry:
+            try:
+                await code_layer(registry, code)
+            except AccessDenied:
+                if namespace is not None:
+                    raise
+
+    async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
+        body = to_json(await self._order(instance, program, env))
+        if len(body) > MAX_ORDER_BYTES:
+            raise StartFailed("its variables and inline code pass the limit of 16 MiB")
+        try:
+            try:
+                status, answer = await self._post(instance, body)
+            except (aiohttp.ClientConnectorError, TimeoutError):
+                raise
+            except aiohttp.ClientError:
+                # The agent may be half-way through, and takes the same order again.
+                status, answer = await self._post(instance, body)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _gone(instance, f"cannot be reached ({type(error).__name__})") from None
+        if status == 200:
+            return
+        try:
+            failure = from_json(answer, Failure)
+        except (ValueError, RecursionError):
+            raise _gone(instance, f"answered {status}") from None
+        if status == START_FAILED:
+            raise StartFailed(failure.summary, failure.detail)
+        raise _gone(instance, f"refused: {failure.summary}")
+
+    async def sweep(self, in_use: Iterable[Code]) -> None:
+        """A pod's code goes with the pod."""
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+
+    async def _order(self, instance: Instance, program: Program, env: dict[str, str]) -> Order:
+        code, access = program.code, None
+        if code and code.path:
+            raise StartFailed("its code has not been uploaded", _NOT_UPLOADED)
+        if code and code.oci:
+            try:
+                access = await self._access(code, instance.pool.namespace)
+            except HotseatError as error:
+                raise StartFailed("its code cannot be fetched", str(error)) from None
+        return Order(instance=instance, program=program, env=env, registry=access)
+
+    async def _access(self, code: Code, namespace: str | None) -> RegistryAccess:
+        host = reference_of(code).host
+        access = self._registry.access_to(host) if self._registry else RegistryAccess(host=host)
+        own = login_for(await self._docker_config_of(namespace), host) if namespace else None
+        return replace(access, login=own) if own else access
+
+    async def _post(self, instance: Instance, body: bytes) -> tuple[int, bytes]:
+        assert instance.seat is not None
+        if self._session is None:
+            # An address is called once, and then belongs to another pod.
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, force_close=True),
+                timeout=_TIMEOUT,
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+            )
+        url = URL.build(
+            scheme="http", host=instance.host, port=instance.agent_port, path=ASSIGN_PATH
+        )
+        token = self._signer.sign(
+            ASSIGN, Audience(*instance.key, instance.uid), instance.seat, body
+        )
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        call = self._session.post(url, data=body, headers=headers, allow_redirects=False)
+        async with call as response:
+            size = response.content_length
+            bounded = size is not None and size <= _MAX_ANSWER_BYTES
+            return response.status, await response.read() if bounded else b""
+
+
+def _gone(instance: Instance, what: str) -> InstanceGone:
+    log.warning("the agent of %s %s", instance.key, what)
+    return InstanceGone(f"its agent {what}")
