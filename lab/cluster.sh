@@ -31,6 +31,7 @@ for part in downloads images credentials isolation control_plane node; do
 done
 
 export KUBECONFIG=$STATE/admin.kubeconfig KUBECACHEDIR=$STATE/kubecache
+export HELM_{CACHE,CONFIG,DATA}_HOME="$STATE/helm"
 export PATH=$KUBERNETES/bin:$TOOLS/wrappers:$TOOLS/usr/bin:$PATH:/usr/sbin:/sbin
 
 check() {

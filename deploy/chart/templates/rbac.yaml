@@ -1,0 +1,85 @@
+{{- if and .Values.namespaces .Values.namespaceSelector }}
+{{- fail "namespaces and namespaceSelector are both set; give one, or neither for all namespaces" }}
+{{- end }}
+{{- $account := print (include "hotseat.name" .) "-controller" }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" .Release.Namespace) }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $account }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "hotseat.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ include "hotseat.name" . }}-ring
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "hotseat.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch, delete]
+  # A namespace that cannot be served is reported here.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ include "hotseat.name" . }}-ring
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "hotseat.labels" . | nindent 4 }}
+subjects: {{ toJson $subjects }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "hotseat.name" . }}-ring}
+
+{{- /* A Role in each listed namespace; without a list, one ClusterRole. */}}
+{{- range $namespace := .Values.namespaces | default (list "") }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ include "hotseat.wideName" $ }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "hotseat.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [hotseat.dev]
+    resources: [pools, functions]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [hotseat.dev]
+    resources: [pools/status, functions/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  # For envFrom and for a namespace's own registry credentials.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  {{- if $.Values.namespaceSelector }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ include "hotseat.wideName" $ }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "hotseat.labels" $ | nindent 4 }}
+subjects: {{ toJson $subjects }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ include "hotseat.wideName" $ }}}
+{{- end }}

@@ -1,0 +1,58 @@
+# Built from deploy/Dockerfile. It runs controllers, routers, agents and python pools.
+image:
+  repository: hotseat
+  tag: ""            # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []    # names of Secrets; a pool names its own in podTemplate
+
+# Where "hotseat apply" puts code, and from where pods fetch it.
+registry:
+  url: ""            # such as https://registry.example.com/hotseat; http:// means plain HTTP
+  secret: ""         # a Secret of the type kubernetes.io/dockerconfigjson
+
+# Give one of these two, or neither to serve every namespace.
+namespaces: []
+namespaceSelector: ""   # such as hotseat=on
+
+keys:
+  # A Secret with admin-token, link-key and signing-key. Default: generated once, and kept.
+  existingSecret: ""
+
+controller:
+  replicas: 3
+  apiQps: 200        # of each controller, towards the API server
+  apiBurst: 400
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+router:
+  replicas: 2
+  url: ""            # what "hotseat invoke" calls; default: the Service's cluster address
+  service:
+    type: ClusterIP
+    port: 80
+    annotations: {}
+  trustedProxies: []
+  lingerSeconds: 5             # goes on accepting after SIGTERM, while Services forget it
+  shutdownTimeoutSeconds: 60   # then open requests get this long
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# Lets only routers and controllers reach tenants' pods.
+networkPolicy:
+  enabled: true
+  namespaces: []     # that get the policy, besides those in `namespaces`
+  # Egress rules for pools with `network: none`, whose agents must still reach the code's registry.
+  codeEgress: []
