@@ -24,7 +24,7 @@ from hotseat.cli.watching import Project
 from hotseat.cli.workers import Workers
 from hotseat.client.admin import Admin
 from hotseat.controller.controller import Controller
-from hotseat.controller.routers import Routers
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
@@ -60,14 +60,12 @@ class Embedded:
             adopted = any(not instance.ended for instance in instances.watch().values())
             code = CodeStore(self.folder.code)
             stack.push_async_callback(code.close)
-            routers = Routers(self.workers.link_key.encode(), on_lost=self.workers.kill)
-            controller = Controller(
-                World(store, instances, Agent(code, instances.folder_of)), routers
-            )
+            mesh = Mesh(self.workers.link_key.encode(), on_router_lost=self.workers.kill)
+            controller = Controller(World(store, instances, Agent(code, instances.folder_of)), mesh)
             controller.start()
             stack.push_async_callback(controller.close)
-            await routers.listen(self.link_listener)
-            stack.push_async_callback(routers.close)
+            await mesh.listen(self.link_listener)
+            stack.push_async_callback(mesh.close)
             plane = ControlPlane(
                 store, instances, controller, code.archives, self.router_url, lambda: self._ready
             )
@@ -121,10 +119,10 @@ class Embedded:
     async def _start(self, controller: Controller, admin: Admin) -> None:
         await _abandonable(lambda: self.project.apply(admin))
         await _abandonable(lambda: self.project.delete_the_removed(admin))
-        await controller.routers.until_serving(self.workers.count)
+        await controller.mesh.routers.until_serving(self.workers.count)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(_until_pools_settle(controller.world), _WARMING_SECONDS)
-        await controller.routers.settle()
+        await controller.mesh.settle()
         gc.freeze()
         self._ready = True
         machine.notify_systemd("READY=1")

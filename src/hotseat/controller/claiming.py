@@ -1,7 +1,7 @@
 """What happens on a tenant's first request, once the controller has heard of it."""
 
 import asyncio
-import contextlib
+import random
 import secrets
 from dataclasses import dataclass
 
@@ -9,11 +9,13 @@ from hotseat.backends.protocols import Conflict
 from hotseat.controller.pools import Pools
 from hotseat.controller.world import World
 from hotseat.decisions.versions import Option
-from hotseat.model.errors import InstanceGone, StartFailed
+from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 
-_MAX_CANDIDATES = 10
+_MAX_LOST = 5
+_MAX_CONFLICTS = 20
+_CONFLICT_PAUSE_SECONDS = (0.002, 0.01)
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Attempt:
     seat: SeatKey
     option: Option
     replacing: bool = False
+    ticket: str | None = None
+    candidate: Key | None = None  # the instance that it is claiming, or has claimed
     instance: Instance | None = None
     task: asyncio.Task[None] | None = None
 
@@ -36,7 +40,8 @@ class Attempt:
 
 
 class Claimer:
-    def __init__(self, world: World, pools: Pools) -> None:
+    def __init__(self, world: World, pools: Pools, me: str) -> None:
+        self._me = me
         self._world = world
         self._pools = pools
         self._assigning: dict[Key, asyncio.Timeout] = {}
@@ -46,26 +51,48 @@ class Claimer:
         """Return a Serving instance, or raise StartFailed. The seat retires one left Claimed."""
         program = attempt.option.version.program
         env = await self._world.backend.read_env(attempt.pool.namespace, program.env_from)
-        for _ in range(_MAX_CANDIDATES):
-            with contextlib.suppress(Conflict, InstanceGone):
-                instance = await self._claim(attempt)
+        for _ in range(_MAX_LOST):
+            instance = await self._claim(attempt)
+            try:
                 await self._assign(instance, attempt, env | program.env)
                 return await self._world.backend.advance(instance, Phase.SERVING)
-            if attempt.instance is not None:
-                await self._world.retire(attempt.instance)
-                attempt.instance = None
-        raise StartFailed(f"{_MAX_CANDIDATES} instances in a row were lost as they were claimed")
+            except (Conflict, InstanceGone) as error:
+                last = error
+            await self._world.retire(instance)
+            attempt.instance = None
+        raise StartFailed(
+            f"{_MAX_LOST} instances in a row were lost as they were claimed", str(last)
+        )
 
     async def _claim(self, attempt: Attempt) -> Instance:
-        async with self._pools.reserve(attempt.pool) as (warm, start):
-            claim = Claim(
-                seat=attempt.seat,
-                revision=attempt.option.version.revision,
-                secret=secrets.token_hex(16),
-                start=start,
-            )
-            attempt.instance = await self._world.backend.claim(warm, claim)
-        return attempt.instance
+        for _ in range(_MAX_CONFLICTS):
+            async with self._pools.reserve(attempt.pool) as (warm, start):
+                claim = Claim(
+                    seat=attempt.seat,
+                    revision=attempt.option.version.revision,
+                    secret=secrets.token_hex(16),
+                    start=start,
+                    ticket=attempt.ticket,
+                    by=self._me,
+                )
+                attempt.candidate = warm.key
+                try:
+                    attempt.instance = await self._world.backend.claim(warm, claim)
+                    return attempt.instance
+                except Conflict:
+                    # Still reserved, so that no other claim here runs into it meanwhile.
+                    await asyncio.sleep(random.uniform(*_CONFLICT_PAUSE_SECONDS))
+                except (HotseatError, OSError):
+                    await self._undo(warm, claim)
+                    raise
+        raise Conflict(f"{_MAX_CONFLICTS} warm instances in a row went to others")
+
+    async def _undo(self, warm: Instance, claim: Claim) -> None:
+        """A write whose answer was lost may have gone through. If that shows only later, the seat
+        finds the instance claimed by this controller and retires it then."""
+        current = self._world.instances.get(warm.key)
+        if current and current.claim and current.claim.secret == claim.secret:
+            await self._world.retire(current)
 
     async def _assign(self, instance: Instance, attempt: Attempt, env: dict[str, str]) -> None:
         world = self._world

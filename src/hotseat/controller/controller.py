@@ -7,10 +7,10 @@ from datetime import timedelta
 from time import monotonic
 
 from hotseat.controller.functions import Functions
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import Pools
 from hotseat.controller.retiring import Retirer
 from hotseat.controller.rollouts import Rollouts
-from hotseat.controller.routers import Routers
 from hotseat.controller.seat_book import SeatState
 from hotseat.controller.seats import Seats
 from hotseat.controller.world import World
@@ -21,17 +21,18 @@ from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
 from hotseat.model.values import now
 
 _FRESH_LOAD_SECONDS = 0.25
+_FINISH_SECONDS = 10
 
 
 class Controller:
-    def __init__(self, world: World, routers: Routers) -> None:
+    def __init__(self, world: World, mesh: Mesh) -> None:
         self.world = world
-        self.routers = routers
-        pools = Pools(world)
-        rollouts = Rollouts(world, pools)
-        self._seats = Seats(world, pools, rollouts, routers)
-        functions = Functions(world, rollouts, routers)
-        self._parts = (pools, rollouts, functions, self._seats, Retirer(world, routers))
+        self.mesh = mesh
+        pools = Pools(world, mesh)
+        rollouts = Rollouts(world, pools, mesh)
+        self._seats = Seats(world, pools, rollouts, mesh)
+        functions = Functions(world, rollouts, mesh)
+        self._parts = (pools, rollouts, functions, self._seats, Retirer(world, mesh))
 
     def start(self) -> None:
         """Take up whatever the backend holds."""
@@ -43,11 +44,17 @@ class Controller:
         for part in self._parts:
             await part.close()
 
+    async def finish_claims(self) -> None:
+        """Wait for the instances that are being assigned, so that leaving wastes none."""
+        attempts = [attempt for seat in self._seats.book for attempt in seat.attempts.values()]
+        if tasks := [attempt.task for attempt in attempts if attempt.task and attempt.candidate]:
+            await asyncio.wait(tasks, timeout=_FINISH_SECONDS)
+
     async def delete_seat(self, key: SeatKey) -> bool:
         return await self._seats.delete(key)
 
     def totals(self) -> tuple[int, Counter[ErrorCode]]:
-        return self.routers.totals()
+        return self.mesh.routers.totals()
 
     async def seats(self) -> list[SeatReport]:
         await self._refresh_loads()
@@ -59,12 +66,12 @@ class Controller:
 
     async def _refresh_loads(self) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.routers.settle(report_all=True), _FRESH_LOAD_SECONDS)
+            await asyncio.wait_for(self.mesh.refresh(), _FRESH_LOAD_SECONDS)
 
     def _seat_report(self, seat: SeatState) -> SeatReport | None:
-        key, loads = seat.key, self.routers.loads
+        key, loads = seat.key, self.mesh.loads
         instances = [i for i in self.world.of_seat[key] if not i.ended]
-        if not (instances or seat.attempt or seat.failure or loads.queued(key)):
+        if not (instances or seat.attempts or seat.failure or loads.queued(key)):
             return None
         failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
         requested_at = monotonic() if loads.busy(key) else seat.requested_at
@@ -95,6 +102,6 @@ class Controller:
             tenant=seat.tenant if seat else None,
             address=f"{instance.host}:{instance.port}",
             pid=instance.pid,
-            in_flight=self.routers.loads.running(instance),
+            in_flight=self.mesh.loads.running(instance),
             created_at=instance.created_at,
         )

@@ -1,55 +1,65 @@
 """Tells routers of each function, and writes its status."""
 
+import asyncio
+import contextlib
 import logging
 
 from msgspec.structs import replace
 
 from hotseat.backends.protocols import Conflict
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.rollouts import Rollouts
-from hotseat.controller.routers import Routers
 from hotseat.controller.world import World
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.decisions.routes import RouteTable
 from hotseat.decisions.versions import improvements
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, FunctionStatus, ready_condition
+from hotseat.model.resources import Function, FunctionStatus, ready_condition, respecified
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
+from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import Policy
 
 # A status costs a pass over the function's instances, which each claim must not pay for.
 _STATUS_DELAY_SECONDS = 0.1
+_CATCH_UP_SECONDS = 10
 _REPORTED_BY_NOBODY_ELSE = ("PoolNotFound", "WrongForPool", "CodeUnavailable", "RouteConflict")
 
 log = logging.getLogger(__name__)
 
 
 class Functions:
-    def __init__(self, world: World, rollouts: Rollouts, routers: Routers) -> None:
+    def __init__(self, world: World, rollouts: Rollouts, mesh: Mesh) -> None:
         self._world = world
         self._rollouts = rollouts
-        self._routers = routers
+        self._mesh = mesh
         self._routes = RouteTable()
+        self._changed = asyncio.Event()
         self._queue = WorkQueue("function", self._reconcile)
 
     def start(self) -> None:
         self._world.functions.listen(self._function_changed)
         self._world.instances.listen(self._instance_changed)
         self._rollouts.on_change.append(self._options_changed)
+        self._mesh.shares.on_change.append(self._shares_changed)
+        self._mesh.on_settle.append(self._catch_up)
 
     async def close(self) -> None:
         await self._queue.close()
 
     def _function_changed(self, old: Function | None, new: Function | None) -> None:
-        if old and new and old.metadata.generation == new.metadata.generation:
+        if old and new and not respecified(old, new):
+            if old.status != new.status:
+                self._options_changed(new.key)  # Someone else may have written it.
             return
+        self._changed.set()
         function = new or old
         assert function is not None
         key = function.key
         affected = {key, *(rival for _, rival, _ in self._routes.rivals(key))}
         policy = _policy(new) if new else None
-        self._routers.publish_function(key, policy)
+        self._mesh.routers.publish_function(key, policy)
         if policy is None:
             self._routes.remove(key)
         else:
@@ -61,17 +71,40 @@ class Functions:
         if (instance := new or old) and instance.seat:
             self._options_changed(instance.seat.function)
 
+    def _shares_changed(self) -> None:
+        for key in self._world.functions:
+            self._options_changed(key)
+
+    async def _catch_up(self, request: Settle) -> None:
+        if request.function is None:
+            return
+        key, generation = request.function
+        # Bounded, because the function may have been deleted since.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                while (f := self._world.functions.get(key)) is None or (
+                    f.metadata.generation < generation
+                ):
+                    self._changed.clear()
+                    await self._changed.wait()
+
     def _options_changed(self, key: Key) -> None:
         self._queue.add_after(key, _STATUS_DELAY_SECONDS)
 
     async def _reconcile(self, key: Key) -> None:
         function = self._world.functions.get(key)
-        if function is None:
+        if function is None or not self._mesh.shares.owns(key):
             return
         verdict, before = self._readiness(key), ready_condition(function)
         if verdict.holds and not (before and before.status == "True"):
             # Ready means that no new request meets the old version, at any router.
-            await self._routers.settle()
+            withdrawn = tuple(
+                (i.seat, i.name)
+                for i in self._world.of_function[key]
+                if i.seat and i.phase is Phase.DRAINING
+            )
+            generation = key, function.metadata.generation
+            await self._mesh.settle(Settle(function=generation, withdrawn=withdrawn))
             if self._world.functions.get(key) is not function:
                 self._queue.add(key)
                 return
@@ -101,6 +134,7 @@ class Functions:
         stale = sum(
             i.alive_in(Phase.CLAIMED, Phase.SERVING) and bool(improvements(i, options))
             for i in self._world.of_function[key]
+            if not i.ticket
         )
         failure = rollouts.failure(key, newest)
         if failure and (stale or not newest.started):
@@ -128,4 +162,5 @@ def _policy(function: Function) -> Policy:
         tenants=spec.tenants,
         timeout=spec.timeout,
         queue=spec.queue,
+        oneshot=spec.oneshot,
     )

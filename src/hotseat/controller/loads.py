@@ -1,40 +1,68 @@
-"""What the routers last said of each seat."""
+"""What the routers last said of each seat, here or to another controller."""
+
+import asyncio
+from collections.abc import Callable, Iterable
 
 from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
+from hotseat.wire.gossip import Relayed
 from hotseat.wire.messages import SeatLoad
+
+# A router, and the controller that it is linked to.
+_Source = tuple[str, str]
 
 
 class Loads:
     """Holds no sum, only each linked router's own word, which goes when its link does."""
 
-    def __init__(self) -> None:
-        self._seats: dict[SeatKey, dict[str, SeatLoad]] = {}
+    def __init__(self, me: str) -> None:
+        self.on_load: list[Callable[[SeatLoad], None]] = []
+        self._me = me
+        self._reported = asyncio.Event()
+        self._seats: dict[SeatKey, dict[_Source, Relayed]] = {}
 
-    def put(self, router: str, load: SeatLoad) -> None:
+    def put(self, home: str, relayed: Relayed) -> None:
+        load, source = relayed.load, (relayed.router, home)
         if load.queued or load.running:
-            self._seats.setdefault(load.key, {})[router] = load
-        else:
-            self._remove(router, load.key)
+            self._seats.setdefault(load.key, {})[source] = relayed
+        elif self._seats.get(load.key, {}).pop(source, None) and not self._seats[load.key]:
+            del self._seats[load.key]
+        for listener in self.on_load:
+            listener(load)
+        self._reported.set()
 
-    def forget(self, router: str) -> list[SeatKey]:
-        """Drop all that a router said, and return the seats that it held."""
-        held = [key for key, loads in self._seats.items() if router in loads]
-        for key in held:
-            self._remove(router, key)
-        return held
+    async def next_report(self) -> None:
+        self._reported.clear()
+        await self._reported.wait()
 
-    def queued(self, seat: SeatKey) -> int:
-        return sum(load.queued for load in self._seats.get(seat, {}).values())
-
-    def running(self, instance: Instance) -> int:
-        loads = self._seats.get(instance.seat, {}) if instance.seat else {}
-        return sum(load.running.get(instance.name, 0) for load in loads.values())
+    def heard_by(self, home: str) -> list[Relayed]:
+        return [r for loads in self._seats.values() for s, r in loads.items() if s[1] == home]
 
     def busy(self, seat: SeatKey) -> bool:
         return seat in self._seats
 
-    def _remove(self, router: str, key: SeatKey) -> None:
-        loads = self._seats.get(key, {})
-        if loads.pop(router, None) and not loads:
-            del self._seats[key]
+    def queued(self, seat: SeatKey) -> int:
+        return sum(relayed.load.queued for relayed in self._of(seat))
+
+    def running(self, instance: Instance) -> int:
+        loads = self._of(instance.seat) if instance.seat else ()
+        return sum(relayed.load.running.get(instance.name, 0) for relayed in loads)
+
+    def asks_me(self, seat: SeatKey) -> bool:
+        """Whether requests that any instance of the seat would do for wait on this controller."""
+        return any(
+            r.server == self._me and r.load.queued > len(r.load.tickets) for r in self._of(seat)
+        )
+
+    def tickets(self, seat: SeatKey, *, mine: bool = False) -> list[str]:
+        """Those of the oneshot requests that wait."""
+        asking = (r for r in self._of(seat) if r.server == self._me or not mine)
+        return [ticket for relayed in asking for ticket in relayed.load.tickets]
+
+    def _of(self, seat: SeatKey) -> Iterable[Relayed]:
+        return self._seats.get(seat, {}).values()
+
+
+def ended(load: SeatLoad) -> SeatLoad:
+    """What stands for a load when its router is gone."""
+    return SeatLoad(key=load.key, queued=0, running={}, idle_seconds=0)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from hotseat.controller.claiming import Attempt
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import Pools
-from hotseat.controller.routers import Routers
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
 from hotseat.controller.starting import Starter
 from hotseat.controller.stopping import Stopper
@@ -17,6 +17,7 @@ from hotseat.decisions import versions
 from hotseat.decisions.versions import Option
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
+from hotseat.wire.gossip import Settle
 
 MAX_REPLACEMENTS = 8  # under way for one function; one, until the version has started once
 
@@ -32,10 +33,10 @@ class _Line:
 
 class Replacer:
     def __init__(
-        self, pools: Pools, routers: Routers, book: SeatBook, starter: Starter, stopper: Stopper
+        self, pools: Pools, mesh: Mesh, book: SeatBook, starter: Starter, stopper: Stopper
     ) -> None:
         self._pools = pools
-        self._routers = routers
+        self._mesh = mesh
         self._book = book
         self._starter = starter
         self._stopper = stopper
@@ -87,9 +88,9 @@ class Replacer:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_PAUSE_SECONDS):
-                    await self._routers.settle(seat.key)
-                    while self._routers.loads.running(old):
-                        await self._routers.next_report()
+                    await self._mesh.settle(Settle(seat=seat.key, pause_seconds=2 * _PAUSE_SECONDS))
+                    while self._mesh.loads.running(old):
+                        await self._mesh.loads.next_report()
                 why = "its pool is full, so it goes before its successor"
                 await self._stopper.retire(seat, old, "Replaced", why)
                 return

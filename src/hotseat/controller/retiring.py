@@ -1,21 +1,22 @@
 """Stops a Draining instance once no router can send it a request, and none is still running."""
 
-from hotseat.controller.routers import Routers
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
+from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import SeatLoad
 
 _DEFAULT_DRAIN_SECONDS = FunctionSpec(pool="any").drain_timeout.seconds
 
 
 class Retirer:
-    def __init__(self, world: World, routers: Routers) -> None:
+    def __init__(self, world: World, mesh: Mesh) -> None:
         self._world = world
-        self._routers = routers
+        self._mesh = mesh
         self._out_of_view: set[Key] = set()
         self._orphans_drain_seconds: dict[Key, float] = {}
         self._queue = WorkQueue("instance", self._reconcile)
@@ -23,7 +24,8 @@ class Retirer:
     def start(self) -> None:
         self._world.instances.listen(self._instance_changed)
         self._world.functions.listen(self._function_changed)
-        self._routers.on_load.append(self._load_changed)
+        self._mesh.loads.on_load.append(self._load_changed)
+        self._mesh.shares.on_change.append(self._shares_changed)
 
     async def close(self) -> None:
         await self._queue.close()
@@ -35,6 +37,10 @@ class Retirer:
             self._orphans_drain_seconds.pop(old.key, None)
         elif new.phase is Phase.DRAINING:
             self._queue.add(new.key)
+
+    def _shares_changed(self) -> None:
+        for instance in self._world.instances.values():
+            self._instance_changed(instance, instance)
 
     def _function_changed(self, old: Function | None, new: Function | None) -> None:
         if old and not new:
@@ -48,18 +54,17 @@ class Retirer:
 
     async def _reconcile(self, key: Key) -> None:
         instance = self._world.instances.get(key)
-        if instance is None:
+        if instance is None or not self._mesh.shares.owns(instance.seat or instance.pool):
             return
+        if not self._mesh.informed:
+            self._out_of_view.discard(key)
         if instance.seat and key not in self._out_of_view:
             # Also for one that has died: its address must not be reused under a router's old view.
-            await self._routers.settle(instance.seat)
+            withdrawn = ((instance.seat, instance.name),)
+            await self._mesh.settle(Settle(seat=instance.seat, withdrawn=withdrawn))
             self._out_of_view.add(key)
             instance = self._world.instances.get(key, instance)
-        if (
-            instance.seat
-            and not instance.ended
-            and (running := self._routers.loads.running(instance))
-        ):
+        if instance.seat and not instance.ended and (running := self._mesh.loads.running(instance)):
             left = self._drain_seconds(instance) - (now() - instance.since).total_seconds()
             if left > 0:
                 self._queue.add_after(key, left)

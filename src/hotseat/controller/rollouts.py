@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
 
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import Pools
 from hotseat.controller.world import World
 from hotseat.decisions import versions as decide
@@ -12,10 +13,12 @@ from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.conditions import Verdict
 from hotseat.decisions.versions import Option, Versions
 from hotseat.model.errors import HotseatError, StartFailed
-from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Code, Function, FunctionVersion
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import Key
+from hotseat.model.resources import Code, Function, FunctionVersion, respecified
 from hotseat.model.rules import mismatches
 from hotseat.reconcile.tasks import Tasks
+from hotseat.wire.gossip import Failure
 
 # One tenant's failure may be that tenant's own. After this many, all tenants back off together.
 _TENANTS_TO_BLAME_VERSION = 3
@@ -41,15 +44,18 @@ class _Rollout:
 
 
 class Rollouts:
-    def __init__(self, world: World, pools: Pools) -> None:
+    def __init__(self, world: World, pools: Pools, mesh: Mesh) -> None:
         self.on_change: list[Callable[[Key], None]] = []  # in a function's spec or its options
         self._world = world
         self._pools = pools
+        self._mesh = mesh
         self._rollouts: dict[Key, _Rollout] = {}
         self._tasks = Tasks()
 
     def start(self) -> None:
         self._world.functions.listen(self._function_changed)
+        self._world.instances.listen(self._instance_changed)
+        self._mesh.on_failure.append(self._failed)
         self._pools.on_change.append(self._pool_changed)
         self._tasks.start(self._sweep_code())
 
@@ -109,7 +115,12 @@ class Rollouts:
         trouble = self._trouble(key, version)
         return trouble.failure if trouble else None
 
-    def started(self, key: Key, revision: str) -> None:
+    def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
+        if not (new and new.claim and new.phase is Phase.SERVING) or (
+            old and old.phase is new.phase
+        ):
+            return
+        key, revision = new.claim.seat.function, new.claim.revision
         if rollout := self._rollouts.get(key):
             before = rollout.versions
             rollout.versions = decide.with_started(before, revision)
@@ -117,11 +128,13 @@ class Rollouts:
             if rollout.versions != before:
                 self._announce(key)
 
-    def failed(self, seat: SeatKey, option: Option, failure: StartFailed) -> None:
-        key, version = seat.function, option.version
-        if key not in self._rollouts or version not in self.versions(key):
+    def _failed(self, note: Failure) -> None:
+        seat, key, failure = note.seat, note.seat.function, StartFailed(note.summary, note.detail)
+        known = self.versions(key) if key in self._rollouts else ()
+        version = next((v for v in known if v.revision == note.revision), None)
+        if version is None:
             return
-        trouble = self._trouble(key, version) or _Trouble(failure, option.pool_revision)
+        trouble = self._trouble(key, version) or _Trouble(failure, note.pool_revision)
         self._rollouts[key].troubles[version.revision] = trouble
         trouble.failure = failure
         if len(trouble.tenants) < _TENANTS_TO_BLAME_VERSION:
@@ -146,7 +159,10 @@ class Rollouts:
             assert old is not None
             _stop_fetching(self._rollouts.pop(old.key))
             self._announce(old.key)
-        elif old is None or new.metadata.generation != old.metadata.generation:
+        elif old is None or respecified(old, new):
+            if old and old.metadata.uid != new.metadata.uid:
+                _stop_fetching(self._rollouts.pop(old.key))
+                old = None
             rollout = self._rollouts.setdefault(new.key, _Rollout(new.status.versions))
             newest = decide.function_version(new)
             if old is None or newest.revision != rollout.versions[0].revision:
@@ -160,7 +176,7 @@ class Rollouts:
         rollout.troubles.clear()
         _stop_fetching(rollout)
         code = newest.program.code
-        if code is not None and code.sha256:
+        if code is not None and (code.sha256 or code.oci):
             rollout.fetching = self._tasks.start(self._fetch(key, rollout, code))
 
     async def _fetch(self, key: Key, rollout: _Rollout, code: Code) -> None:

@@ -1,14 +1,12 @@
-"""The controller's side of its links: keeps each router's view current, and hears its load."""
+"""The routers that are linked here: keeps the view of each current, and hears its load."""
 
 import asyncio
 import contextlib
 import logging
-import socket
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hotseat.controller.loads import Loads
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.reconcile.tasks import Tasks
@@ -30,15 +28,12 @@ class _Router:
 
 
 class Routers:
-    """`on_lost` is told of a router whose link has ended, before anything counts on its being gone.
+    """`on_lost` is told of a router whose link has ended, before anything counts on that."""
 
-    That router may still hold an old view. On one machine, `on_lost` must therefore end it.
-    """
-
-    def __init__(self, key: bytes, on_lost: Callable[[str], None]) -> None:
-        self.loads = Loads()
-        self.on_load: list[Callable[[SeatLoad], None]] = []
-        self._key = key
+    def __init__(
+        self, on_load: Callable[[str, SeatLoad], None], on_lost: Callable[[str], None]
+    ) -> None:
+        self._on_load = on_load
         self._on_lost = on_lost
         self._routers: dict[str, _Router] = {}
         self._reported = asyncio.Event()
@@ -55,12 +50,10 @@ class Routers:
         self._past_errors: Counter[ErrorCode] = Counter()
         self._tasks = Tasks()
 
-    async def listen(self, listener: socket.socket) -> None:
-        self._server = await asyncio.start_server(self._accept, sock=listener)
-        self._tasks.start(self._drop_the_silent())
+    def start(self) -> None:
+        self._tasks.start(self._keep_time())
 
     async def close(self) -> None:
-        self._server.close()
         await self._tasks.close()
 
     @property
@@ -70,19 +63,16 @@ class Routers:
 
     async def until_serving(self, count: int) -> None:
         while self.serving < count:
-            await self.next_report()
-
-    async def next_report(self) -> None:
-        self._reported.clear()
-        await self._reported.wait()
+            self._reported.clear()
+            await self._reported.wait()
 
     def totals(self) -> tuple[int, Counter[ErrorCode]]:
         """Requests and errors of all routers, past ones included."""
-        reports = [router.last for router in self._routers.values()]
-        return (
-            sum((r.requests_total for r in reports), self._past_requests),
-            sum((Counter(r.errors_total) for r in reports), self._past_errors),
-        )
+        requests, errors = self._past_requests, self._past_errors.copy()
+        for router in self._routers.values():
+            requests += router.last.requests_total
+            errors.update(router.last.errors_total)
+        return requests, errors
 
     def publish_function(self, key: Key, policy: Policy | None) -> None:
         if policy != self._policies.get(key):
@@ -102,12 +92,12 @@ class Routers:
             self._changed_seats.add(view.key)
             self._send_soon()
 
-    def refuse(self, seat: SeatKey, code: ErrorCode, detail: str) -> None:
-        self._refusals.append(Refusal(seat=seat, code=code, detail=detail))
+    def refuse(self, refusal: Refusal) -> None:
+        self._refusals.append(refusal)
         self._send_soon()
 
     async def settle(self, seat: SeatKey | None = None, *, report_all: bool = False) -> None:
-        """Return once every router acts on all that has been published, and has said afresh what
+        """Return once each of these acts on all that has been published, and has said afresh what
         it holds of this seat, or of all."""
         if seat is not None:
             self._changed_seats.add(seat)
@@ -149,40 +139,35 @@ class Routers:
             if not settled.done():
                 settled.set_result(None)
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._tasks.start(self._converse(Link(reader, writer)))
-
-    async def _converse(self, link: Link) -> None:
-        with contextlib.closing(link):
-            try:
-                name = await link.greet("controller", self._key, dialled=False)
-            except LinkError as error:
-                log.warning("a router was turned away: %s", error)
-                return
-            if name in self._routers:
-                self._routers[name].link.close()  # It will dial again, and find the name free.
-                return
-            router = self._routers[name] = _Router(link, Report(seen=-1), self._version)
-            try:
-                link.send(
-                    Update(
-                        version=self._version,
-                        complete=True,
-                        functions=tuple(self._policies.values()),
-                        seats=tuple(self._views.values()),
-                    )
+    async def converse(self, name: str, link: Link) -> None:
+        """Until the link ends."""
+        if name in self._routers:
+            self._routers[name].link.close()  # It will dial again, and find the name free.
+            return
+        router = self._routers[name] = _Router(link, Report(seen=-1), self._version)
+        try:
+            link.send(
+                Update(
+                    version=self._version,
+                    complete=True,
+                    functions=tuple(self._policies.values()),
+                    seats=tuple(self._views.values()),
                 )
-                with contextlib.suppress(LinkError):
-                    while True:
-                        self._hear(name, router, await link.receive(Report))
-            finally:
-                self._lose(name)
+            )
+            with contextlib.suppress(LinkError):
+                while True:
+                    self._hear(name, router, await link.receive(Report))
+        finally:
+            self._lose(name)
 
     def _hear(self, name: str, router: _Router, report: Report) -> None:
+        if router.last.seen < 0:
+            # What it counted before it linked here is another controller's to tell.
+            self._past_requests -= report.requests_total
+            self._past_errors.subtract(report.errors_total)
         router.last, router.silent_seconds = report, 0
         for load in report.loads:
-            self.loads.put(name, load)
-            self._announce(load)
+            self._on_load(name, load)
         self._wake_the_settled()
         self._reported.set()
 
@@ -190,18 +175,13 @@ class Routers:
         self._on_lost(name)
         last = self._routers.pop(name).last
         self._past_requests += last.requests_total
-        self._past_errors += Counter(last.errors_total)
-        for key in self.loads.forget(name):
-            self._announce(SeatLoad(key=key, queued=0, running={}, idle_seconds=0))
+        self._past_errors.update(last.errors_total)
         self._wake_the_settled()
 
-    def _announce(self, load: SeatLoad) -> None:
-        for listener in self.on_load:
-            listener(load)
-
-    async def _drop_the_silent(self) -> None:
+    async def _keep_time(self) -> None:
         while True:
             await asyncio.sleep(1)
+            self._send_soon()  # So that a router can tell a quiet controller from a lost one.
             for name, router in self._routers.items():
                 router.silent_seconds += 1
                 if router.silent_seconds == SILENT_SECONDS:

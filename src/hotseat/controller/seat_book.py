@@ -1,6 +1,7 @@
 """What the controller remembers of each seat. All of it can be lost without harm."""
 
 import asyncio
+import hashlib
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,10 +9,11 @@ from time import monotonic
 from typing import Any
 
 from hotseat.controller.claiming import Attempt
-from hotseat.controller.routers import Routers
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.model.errors import StartFailed
+from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function
@@ -29,25 +31,32 @@ class SeatState:
     key: SeatKey
     used_at: float
     requested_at: float | None = None
-    attempt: Attempt | None = None
+    attempts: dict[str | None, Attempt] = field(default_factory=dict)  # by a oneshot's ticket
     checking: asyncio.Task[None] | None = None
     failure: StartFailed | None = None
     backoffs: dict[str, Backoff] = field(default_factory=dict)  # by the function's revision
     quiet_until: float = -math.inf  # starts nothing before this, unless a request waits
+    lost_instance: bool = False
     paused: bool = False  # its requests are held, so that it can give up its instance
+    withdrawn: set[str] = field(default_factory=set)  # draining, though the watch has not said so
+    orphaned_at: float | None = None  # when its function was first found missing
     waiting_for: str = ""
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return self.attempts.get(None)
 
 
 class SeatBook:
     """The seats, the queue that reconciles them, and the tasks that do their slow work."""
 
     def __init__(
-        self, world: World, routers: Routers, reconcile: Callable[[SeatKey], Awaitable[None]]
+        self, world: World, mesh: Mesh, reconcile: Callable[[SeatKey], Awaitable[None]]
     ) -> None:
         self.queue = WorkQueue("seat", reconcile)
         self.tasks = Tasks()
         self._world = world
-        self._routers = routers
+        self._mesh = mesh
         self._seats: dict[Key, dict[str, SeatState]] = {}
 
     async def close(self) -> None:
@@ -77,7 +86,7 @@ class SeatBook:
 
     def idle_in(self, seat: SeatState, function: Function) -> float:
         """Seconds until the seat has been idle for long enough."""
-        if self._routers.loads.busy(seat.key):
+        if self._mesh.loads.busy(seat.key):
             seat.used_at = monotonic()
         elif seat.used_at == -math.inf:
             return 0
@@ -85,22 +94,17 @@ class SeatBook:
 
     def publish(self, seat: SeatState) -> None:
         endpoints = tuple(
-            Endpoint(
-                name=i.name,
-                host=i.host,
-                port=i.port,
-                secret=i.claim.secret if i.gated else None,
-                start=i.claim.start,
-            )
-            for i in self._world.serving(seat.key)
-            if i.claim and not seat.paused
+            _endpoint(i, i.claim)
+            for i in self._world.of_seat[seat.key]
+            if i.claim and i.alive_in(Phase.SERVING)
+            if not seat.paused and i.name not in seat.withdrawn
         )
         view = SeatView(key=seat.key, endpoints=endpoints, waiting_for=seat.waiting_for)
-        self._routers.publish_seat(view)
+        self._mesh.routers.publish_seat(view)
 
     def refuse(self, seat: SeatState, code: ErrorCode, detail: str) -> None:
-        if self._routers.loads.queued(seat.key):
-            self._routers.refuse(seat.key, code, detail)
+        if self._mesh.loads.queued(seat.key):
+            self._mesh.refuse(seat.key, code, detail)
 
     def check(self, seat: SeatState, check: Coroutine[Any, Any, None]) -> None:
         """Run something that waits on routers or instances, one at a time, then reconcile again."""
@@ -115,3 +119,18 @@ class SeatBook:
 
         seat.checking = self.tasks.start(check)
         seat.checking.add_done_callback(finished)
+
+
+def _endpoint(instance: Instance, claim: Claim) -> Endpoint:
+    proof = None
+    if instance.agent_port and not instance.gated:
+        proof = instance.agent_port, hashlib.sha256(claim.secret.encode()).hexdigest()
+    return Endpoint(
+        name=instance.name,
+        host=instance.host,
+        port=instance.port,
+        secret=claim.secret if instance.gated else None,
+        start=claim.start,
+        proof=proof,
+        ticket=claim.ticket,
+    )

@@ -1,47 +1,58 @@
 """Giving a seat one more instance, and remembering how that went."""
 
 import asyncio
+import logging
 import math
+import random
 from collections.abc import Sequence
 from time import monotonic
 
 from hotseat.controller.claiming import Attempt, Claimer
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import PoolFailed, Pools
 from hotseat.controller.rollouts import Rollouts
-from hotseat.controller.routers import Routers
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
 from hotseat.controller.world import World
 from hotseat.decisions import versions
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.versions import Option
-from hotseat.model.errors import StartFailed
-from hotseat.model.keys import Key
+from hotseat.model.errors import HotseatError, StartFailed
+from hotseat.model.instances import Phase
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function
+from hotseat.wire.gossip import Failure
+
+_REFUSING_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
 
 
 class Starter:
     def __init__(
-        self, world: World, pools: Pools, rollouts: Rollouts, routers: Routers, book: SeatBook
+        self, world: World, pools: Pools, rollouts: Rollouts, mesh: Mesh, book: SeatBook
     ) -> None:
         self._world = world
         self._pools = pools
         self._rollouts = rollouts
-        self._routers = routers
+        self._mesh = mesh
         self._book = book
-        self._claimer = Claimer(world, pools)
+        self._claimer = Claimer(world, pools, mesh.shares.me)
 
     def serve_the_waiting(
-        self, seat: SeatState, function: Function, options: Sequence[Option]
+        self,
+        seat: SeatState,
+        function: Function,
+        options: Sequence[Option],
+        ticket: str | None = None,
     ) -> None:
         """Begin a claim, or tell those who wait why there will be none."""
         key, limit = function.key, function.spec.tenants.max
         option = versions.for_waiting(options, monotonic())
-        if limit is not None and self._occupied(key) >= limit:
+        if limit is not None and self._other_tenants(seat) >= limit:
             detail = f'function "{key}" has its {limit} tenants; try later, or raise tenants.max'
             self._book.refuse(seat, ErrorCode.NO_CAPACITY, detail)
         elif option is not None:
-            self.begin(seat, Attempt(seat.key, option))
+            self.begin(seat, Attempt(seat.key, option, ticket=ticket))
         elif options:
             failure = seat.failure or self._rollouts.failure(key, options[0].version)
             self._refuse(seat, failure.summary if failure else "it failed a moment ago")
@@ -75,10 +86,10 @@ class Starter:
 
     def begin(self, seat: SeatState, attempt: Attempt) -> None:
         def finished(_: object) -> None:
-            seat.attempt = None
+            del seat.attempts[attempt.ticket]
             self._book.queue.add(seat.key)
 
-        seat.attempt = attempt
+        seat.attempts[attempt.ticket] = attempt
         attempt.task = self._book.tasks.start(self._run(seat, attempt))
         attempt.task.add_done_callback(finished)
 
@@ -89,18 +100,21 @@ class Starter:
         except PoolFailed as failure:
             seat.quiet_until = monotonic() + RETRY_SECONDS
             if not self._world.serving(seat.key):
-                self._refuse(seat, failure.summary)
+                self._refuse(seat, failure.summary, no_room=failure.no_room)
             # Or the next reconcile would take those just refused to be waiting still.
-            await self._routers.settle(seat.key)
+            await asyncio.sleep(_REFUSING_SECONDS)
         except StartFailed as failure:
             self._note_failure(seat, attempt, failure)
+        except (HotseatError, OSError) as error:
+            # The backend is in trouble, and that is not the function's fault.
+            log.warning("%s: a claim failed, and will be tried again: %s", seat.key.function, error)
+            await asyncio.sleep(RETRY_SECONDS * random.uniform(0.25, 1))
         except Exception as error:
             self._note_failure(seat, attempt, StartFailed("Hotseat failed", repr(error)))
             raise
         else:
             seat.backoffs.pop(revision, None)
             seat.failure = None
-            self._rollouts.started(seat.key.function, revision)
             message = f"claimed {instance.name} in {(monotonic() - began) * 1000:.0f} ms"
             await asyncio.sleep(0)  # The routers hear first.
             self._world.record(seat.key, "Claimed", message, instance=instance)
@@ -111,7 +125,15 @@ class Starter:
         seat.backoffs = {r: b for r, b in seat.backoffs.items() if b.forgotten_at > now}
         seat.backoffs[revision] = seat.backoffs.get(revision, Backoff()).after_failure(now)
         seat.failure = failure
-        self._rollouts.failed(seat.key, attempt.option, failure)
+        self._mesh.share_failure(
+            Failure(
+                seat=seat.key,
+                revision=revision,
+                pool_revision=attempt.option.pool_revision,
+                summary=failure.summary,
+                detail=failure.detail,
+            )
+        )
         if failure.summary != before:
             kept = "; the last good version keeps serving" if attempt.replacing else ""
             message = f"cannot start: {failure.summary}{kept}\n{failure.detail}".rstrip()
@@ -119,14 +141,19 @@ class Starter:
                 seat.key, "StartFailed", message, instance=attempt.instance, warning=True
             )
 
-    def _occupied(self, function: Key) -> int:
-        seats = self._book.of(function).values()
-        return sum(bool(seat.attempt or self._world.serving(seat.key)) for seat in seats)
+    def _other_tenants(self, seat: SeatState) -> int:
+        function = seat.key.function
+        starting = {other.key for other in self._book.of(function).values() if other.attempts}
+        held = self._world.of_function[function]
+        seats = starting.union(i.seat for i in held if i.alive_in(Phase.CLAIMED, Phase.SERVING))
+        return len(seats - {seat.key})
 
-    def _refuse(self, seat: SeatState, cause: str) -> None:
+    def _refuse(self, seat: SeatState, cause: str, *, no_room: bool = False) -> None:
         function = seat.key.function
         detail = (
             f'function "{function}" cannot start: {cause}; '
             f'see "hotseat describe function {function}"'
         )
-        self._book.refuse(seat, ErrorCode.START_FAILED, detail)
+        self._book.refuse(
+            seat, ErrorCode.NO_CAPACITY if no_room else ErrorCode.START_FAILED, detail
+        )

@@ -4,36 +4,58 @@ import asyncio
 from collections.abc import Sequence
 from time import monotonic
 
-from hotseat.controller.routers import Routers
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
+from hotseat.model.values import now
 from hotseat.wire.assigning import is_ready
+from hotseat.wire.gossip import Settle
 
 # An instance that refuses connections may be dying, and how it ends says more.
 _DYING_SECONDS = 0.05
 
 
 class Stopper:
-    def __init__(self, world: World, routers: Routers, book: SeatBook) -> None:
+    def __init__(self, world: World, mesh: Mesh, book: SeatBook) -> None:
         self._world = world
-        self._routers = routers
+        self._mesh = mesh
         self._book = book
+
+    async def clear_own_claims(self, seat: SeatState) -> None:
+        """Retire what this controller claimed and is no longer assigning."""
+        in_hand = {attempt.candidate for attempt in seat.attempts.values()}
+        for instance in self._world.of_seat[seat.key]:
+            mine = instance.claim and instance.claim.by == self._mesh.shares.me
+            if instance.phase is Phase.CLAIMED and mine and instance.key not in in_hand:
+                await self._world.retire(instance)
 
     async def clear_the_dead(self, seat: SeatState) -> None:
         world = self._world
         for instance in world.of_seat[seat.key]:
-            if instance.phase is Phase.CLAIMED and seat.attempt is None:
+            if instance.pool not in world.pools or self._is_abandoned(seat, instance):
                 await world.retire(instance)
             elif instance.phase is Phase.SERVING and instance.ended:
                 output = await world.backend.last_output(instance)
                 await self._lose(seat, instance, f"{instance.ended}\n{output}".rstrip())
-            elif instance.pool not in world.pools:
-                await world.retire(instance)
+
+    def _is_abandoned(self, seat: SeatState, instance: Instance) -> bool:
+        """Whether another controller claimed it, and has gone or should long have finished."""
+        shares = self._mesh.shares
+        if (
+            instance.phase is not Phase.CLAIMED
+            or not instance.claim
+            or instance.claim.by == shares.me
+        ):
+            return False
+        limit = 2 * self._world.pools[instance.pool].spec.start_timeout.seconds
+        left = limit - (now() - instance.since).total_seconds()
+        self._book.queue.add_after(seat.key, max(left, RETRY_SECONDS))
+        return left <= 0 or instance.claim.by not in shares.linked | shares.members.keys()
 
     async def reap(self, seat: SeatState) -> None:
         # Reports are up to a second old, and missing information is not idleness.
-        await self._routers.settle(seat.key)
+        await self._mesh.settle(Settle(seat=seat.key))
         function = self._world.functions.get(seat.key.function)
         if function is not None and self._book.idle_in(seat, function) <= 0:
             await self.vacate(seat, "Reaped", f"idle for {function.spec.idle_timeout}")
@@ -47,17 +69,18 @@ class Stopper:
                     await self._lose(seat, instance, "stopped accepting connections")
 
     async def vacate(self, seat: SeatState, reason: str, why: str) -> None:
-        if seat.attempt is not None:
-            seat.attempt.cancel()
-        for instance in self._world.serving(seat.key):
-            await self.retire(seat, instance, reason, why)
+        for attempt in seat.attempts.values():
+            attempt.cancel()
+        for instance in self._world.of_seat[seat.key]:
+            if instance.alive_in(Phase.SERVING):
+                await self.retire(seat, instance, reason, why)
 
     async def retire(self, seat: SeatState, instance: Instance, reason: str, why: str) -> None:
         await self._world.retire(instance)
         self._world.record(seat.key, reason, f"stopping {instance.name}: {why}", instance=instance)
 
     async def _lose(self, seat: SeatState, instance: Instance, how: str) -> None:
-        seat.quiet_until = monotonic() + RETRY_SECONDS
+        seat.quiet_until, seat.lost_instance = monotonic() + RETRY_SECONDS, True
         await self._world.retire(instance)
         message = f"{instance.name} {how}"
         self._world.record(seat.key, "InstanceLost", message, instance=instance, warning=True)

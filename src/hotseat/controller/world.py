@@ -30,7 +30,10 @@ class Assigner(Protocol):
 
 
 class World:
-    def __init__(self, store: Store, backend: Instances, agent: Assigner) -> None:
+    def __init__(
+        self, store: Store, backend: Instances, agent: Assigner, *, enforces_limits: bool = False
+    ) -> None:
+        self.enforces_limits = enforces_limits
         self.store = store
         self.backend = backend
         self.agent = agent
@@ -44,7 +47,8 @@ class World:
         self.of_function = self.instances.index(lambda i: i.seat and i.seat.function)
 
     def serving(self, seat: SeatKey) -> list[Instance]:
-        return [i for i in self.of_seat[seat] if i.alive_in(Phase.SERVING)]
+        """The instances that take any of a seat's requests, as a oneshot's does not."""
+        return [i for i in self.of_seat[seat] if i.alive_in(Phase.SERVING) and not i.ticket]
 
     async def retire(self, instance: Instance) -> None:
         """Begin an instance's end, unless it has left the phase that this was decided in."""

@@ -36,6 +36,7 @@ class Claim(Value, frozen=True, kw_only=True):
     secret: str
     start: Start
     ticket: str | None = None
+    by: str = ""  # the controller that is assigning it
 
 
 class Instance(Value, frozen=True, kw_only=True):
@@ -68,6 +69,10 @@ class Instance(Value, frozen=True, kw_only=True):
     @property
     def seat(self) -> SeatKey | None:
         return self.claim.seat if self.claim else None
+
+    @property
+    def ticket(self) -> str | None:
+        return self.claim.ticket if self.claim else None
 
     @property
     def gated(self) -> bool:

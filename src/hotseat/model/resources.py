@@ -138,7 +138,9 @@ class Code(Value, frozen=True, kw_only=True):
     sha256: Annotated[
         str | None, _doc("Required with `url`. With `path`, applying the manifest sets it.")
     ] = None
-    oci: str | None = None
+    oci: Annotated[
+        str | None, _doc("A code artifact in a registry, as `HOST/REPOSITORY@sha256:DIGEST`.")
+    ] = None
     exclude: Annotated[
         tuple[str, ...], _doc("`path`: names or globs left out. The state folder always is.")
     ] = DEFAULT_EXCLUDE
@@ -192,7 +194,7 @@ class Queue(Value, frozen=True, kw_only=True):
 
 class FunctionSpec(Value, frozen=True, kw_only=True):
     pool: Annotated[Name, _doc("A pool in the same namespace.")]
-    code: Annotated[Code | None, _doc("One of `path`, `inline` and `url`.")] = None
+    code: Annotated[Code | None, _doc("One of `path`, `inline`, `url` and `oci`.")] = None
     handler: Annotated[
         str | None, _doc("`python`: an ASGI or WSGI application. Default: `main:app`.")
     ] = None
@@ -325,6 +327,12 @@ def as_manifest(resource: Resource) -> dict[str, Any]:
         "metadata": without_defaults(declared),
         "spec": without_defaults(resource.spec),
     }
+
+
+def respecified(old: Resource, new: Resource) -> bool:
+    """Whether the spec has changed, or the resource was deleted and made anew unseen."""
+    before, after = old.metadata, new.metadata
+    return (before.uid, before.generation) != (after.uid, after.generation)
 
 
 def ready_condition(resource: Resource) -> Condition | None:

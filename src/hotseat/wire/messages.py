@@ -27,16 +27,23 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     tenants: Tenants
     timeout: Duration
     queue: Queue
+    oneshot: bool = False
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
-    """A serving instance. `secret` is for its gate, if it has one."""
+    """A serving instance. `secret` is for its gate, if it has one.
+
+    Without a gate, but with an agent at its address, `proof` is that agent's port and what it must
+    answer before a new connection is used. With a `ticket`, only that ticket's request may come.
+    """
 
     name: str
     host: str
     port: int
     secret: str | None
     start: Start
+    proof: tuple[int, str] | None = None
+    ticket: str | None = None
 
 
 class SeatView(msgspec.Struct, frozen=True, kw_only=True):
@@ -75,6 +82,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     """One router's requests for a seat. `running` is by instance, and leaves out zeros.
 
     `idle_seconds` is the time since the last one ended; an age, because clocks differ.
+    `tickets` has one entry for each of the queued that wants an instance to itself.
     """
 
     key: SeatKey
@@ -82,6 +90,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     running: dict[str, int]
     idle_seconds: float | None
     unreachable: tuple[str, ...] = ()
+    tickets: tuple[str, ...] = ()
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,0 +1,241 @@
+"""All routers as one, whether they are linked to this controller or to another."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from hotseat.controller.loads import Loads, ended
+from hotseat.controller.peers import PREFIX, Peer, Peers
+from hotseat.controller.routers import Routers
+from hotseat.controller.shares import Shares
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.problems import ErrorCode
+from hotseat.reconcile.tasks import Tasks
+from hotseat.wire.gossip import Failure, Gossip, Relayed, Settle
+from hotseat.wire.link import Link, LinkError
+from hotseat.wire.messages import Refusal, SeatLoad
+
+log = logging.getLogger(__name__)
+
+
+class Mesh:
+    """A router whose link has ended may still serve from its old view. Either `on_router_lost`
+    ends it, as on one machine, or nothing is taken for idle for `regroup_seconds`, in which it can
+    link again somewhere."""
+
+    def __init__(
+        self,
+        key: bytes,
+        shares: Shares | None = None,
+        *,
+        regroup_seconds: float = 0,
+        on_router_lost: Callable[[str], None] | None = None,
+    ) -> None:
+        self.shares = shares or Shares()
+        self.loads = Loads(self.shares.me)
+        self.routers = Routers(self._router_reported, self._router_lost)
+        self.on_demand: list[Callable[[Key], None]] = []
+        self.on_failure: list[Callable[[Failure], None]] = []
+        self.on_settle: list[Callable[[Settle], Awaitable[None]]] = []  # catch up with a peer
+        self._key = key
+        self._regroup_seconds = regroup_seconds
+        self._on_router_lost = on_router_lost
+        self._peers = Peers(self.shares, key, self)
+        self._regrouping: asyncio.TimerHandle | None = None
+        self._informed = asyncio.Event()
+        self._demand: dict[Key, dict[str, int]] = {}
+        self._numbers = itertools.count()
+        self._answers: dict[tuple[Peer, int], asyncio.Future[None]] = {}
+        self._tasks = Tasks()
+
+    async def listen(self, listener: socket.socket) -> None:
+        self._server = await asyncio.start_server(self._accept, sock=listener)
+        self.shares.on_change.append(self._shares_changed)
+        self.routers.start()
+        self._peers.start()
+        self._regroup()
+
+    async def close(self) -> None:
+        self._server.close()
+        await self._tasks.close()
+        await self._peers.close()
+        await self.routers.close()
+        if self._regrouping is not None:
+            self._regrouping.cancel()
+
+    @property
+    def informed(self) -> bool:
+        """Whether every router can be taken to have been heard."""
+        return self._informed.is_set()
+
+    async def settle(self, request: Settle | None = None) -> None:
+        """Return once every router acts on all that is known here, and has said afresh what it
+        holds of the request's seat, or of all."""
+        request = replace(request or Settle(), number=next(self._numbers))
+        while True:
+            await self._informed.wait()
+            await self._settle_once(request)
+            if self.informed:
+                return
+
+    async def refresh(self) -> None:
+        """Hear from the routers that can be heard."""
+        await self._settle_once(Settle(number=next(self._numbers), report_all=True))
+
+    def refuse(self, seat: SeatKey, code: ErrorCode, detail: str) -> None:
+        refusal = Refusal(seat=seat, code=code, detail=detail)
+        self.routers.refuse(refusal)
+        self._peers.tell_all(lambda gossip: gossip.refusals.append(refusal))
+
+    def share_failure(self, failure: Failure) -> None:
+        self._announce_failure(failure)
+        self._peers.tell_all(lambda gossip: gossip.failures.append(failure))
+
+    def share_demand(self, pool: Key, waiting: int) -> None:
+        if waiting != self._demand.get(pool, {}).get(self.shares.me, 0):
+            self._note_demand(self.shares.me, pool, waiting)
+            self._peers.tell_all(lambda gossip: gossip.demand.append((pool, waiting)))
+
+    def others_demand(self, pool: Key) -> dict[str, int]:
+        """How many claims wait for this pool at each other controller."""
+        return {name: n for name, n in self._demand.get(pool, {}).items() if name != self.shares.me}
+
+    async def _settle_once(self, request: Settle) -> None:
+        asked = [(peer, request.number) for peer in self._peers.linked.values()]
+        answers = [asyncio.get_running_loop().create_future() for _ in asked]
+        self._answers.update(zip(asked, answers, strict=True))
+        self._peers.tell_all(lambda gossip: gossip.settles.append(request))
+        try:
+            await self.routers.settle(request.seat, report_all=request.report_all)
+            for answer in answers:
+                await answer
+        finally:
+            for question in asked:
+                self._answers.pop(question, None)
+
+    # Routers that are linked here.
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._tasks.start(self._converse(Link(reader, writer)))
+
+    async def _converse(self, link: Link) -> None:
+        with contextlib.closing(link):
+            try:
+                name = await link.greet(PREFIX + self.shares.me, self._key, dialled=False)
+            except LinkError as error:
+                log.warning("a link was turned away: %s", error)
+                return
+            if name.startswith(PREFIX):
+                await self._peers.converse(name.removeprefix(PREFIX), link)
+            else:
+                await self.routers.converse(name, link)
+
+    def _router_reported(self, router: str, load: SeatLoad) -> None:
+        server = self.shares.server_of(load.key) if load.queued else ""
+        relayed = Relayed(router=router, load=load, server=server)
+        self.loads.put(self.shares.me, relayed)
+        self._peers.tell_all(lambda gossip: gossip.loads.append(relayed))
+
+    def _router_lost(self, router: str) -> None:
+        if self._on_router_lost is not None:
+            self._on_router_lost(router)
+        self._regroup()
+        self._peers.tell_all(lambda gossip: setattr(gossip, "lost_router", True))
+        for relayed in self.loads.heard_by(self.shares.me):
+            if relayed.router == router:
+                self._router_reported(router, ended(relayed.load))
+
+    # Other controllers.
+
+    def joined(self, peer: Peer) -> None:
+        me = self.shares.me
+        peer.outbox.loads += self.loads.heard_by(me)
+        peer.outbox.demand += [(pool, by[me]) for pool, by in self._demand.items() if me in by]
+        self.shares.linked.add(peer.name)
+        self.shares.changed()
+
+    def heard(self, peer: Peer, gossip: Gossip) -> None:
+        if gossip.lost_router:
+            self._regroup()
+        for relayed in gossip.loads:
+            self.loads.put(peer.name, relayed)
+        for pool, waiting in gossip.demand:
+            self._note_demand(peer.name, pool, waiting)
+        for refusal in gossip.refusals:
+            self.routers.refuse(refusal)
+        for failure in gossip.failures:
+            self._announce_failure(failure)
+        for request in gossip.settles:
+            self._tasks.start(self._settle_for(peer, request))
+        for number in gossip.settled:
+            self._answered(peer, number)
+
+    def lost(self, peer: Peer) -> None:
+        self._regroup()
+        self.shares.linked.remove(peer.name)
+        for relayed in self.loads.heard_by(peer.name):
+            self.loads.put(peer.name, replace(relayed, load=ended(relayed.load)))
+        for pool in [pool for pool, by in self._demand.items() if peer.name in by]:
+            self._note_demand(peer.name, pool, 0)
+        for asked, number in list(self._answers):
+            if asked is peer:
+                self._answered(peer, number)
+        self.shares.changed()
+
+    async def _settle_for(self, peer: Peer, request: Settle) -> None:
+        for catch_up in self.on_settle:
+            await catch_up(request)
+        await self.routers.settle(request.seat, report_all=request.report_all)
+        peer.outbox.settled.append(request.number)
+
+    def _answered(self, peer: Peer, number: int) -> None:
+        answer = self._answers.pop((peer, number), None)
+        if answer is not None and not answer.done():
+            answer.set_result(None)
+
+    def _announce_failure(self, failure: Failure) -> None:
+        for listener in self.on_failure:
+            listener(failure)
+
+    def _note_demand(self, controller: str, pool: Key, waiting: int) -> None:
+        by = self._demand.setdefault(pool, {})
+        by[controller] = waiting
+        if not waiting:
+            del by[controller]
+        if not by:
+            del self._demand[pool]
+        if controller != self.shares.me:
+            for listener in self.on_demand:
+                listener(pool)
+
+    # Knowing what is not known.
+
+    def _regroup(self) -> None:
+        def regrouped() -> None:
+            self._regrouping = None
+            self.shares.changed()
+
+        if self._regroup_seconds:
+            if self._regrouping is not None:
+                self._regrouping.cancel()
+            loop = asyncio.get_running_loop()
+            self._regrouping = loop.call_later(self._regroup_seconds, regrouped)
+        self._check_informed()
+
+    def _shares_changed(self) -> None:
+        self._check_informed()
+        for relayed in self.loads.heard_by(self.shares.me):
+            if relayed.load.queued and relayed.server != self.shares.server_of(relayed.load.key):
+                self._router_reported(relayed.router, relayed.load)
+
+    def _check_informed(self) -> None:
+        unheard = self.shares.members.keys() - self.shares.linked - {self.shares.me}
+        if unheard or self._regrouping is not None:
+            self._informed.clear()
+        else:
+            self._informed.set()

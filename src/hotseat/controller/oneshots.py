@@ -1,0 +1,54 @@
+"""An instance for each request, destroyed after it.
+
+A request holds a ticket while it waits, and its instance while it runs. Routers report both as
+absolute state, so the end of the request, of its caller or of its router all look the same here.
+"""
+
+from collections.abc import Sequence
+
+from hotseat.controller.mesh import Mesh
+from hotseat.controller.seat_book import SeatState
+from hotseat.controller.starting import Starter
+from hotseat.controller.world import World
+from hotseat.decisions.versions import Option
+from hotseat.model.instances import Phase
+from hotseat.model.resources import Function
+
+
+class Oneshots:
+    def __init__(self, world: World, mesh: Mesh, starter: Starter) -> None:
+        self._world = world
+        self._mesh = mesh
+        self._starter = starter
+
+    def claim(self, seat: SeatState, function: Function, options: Sequence[Option]) -> None:
+        mine = self._mesh.loads.tickets(seat.key, mine=True)
+        waiting = set(self._mesh.loads.tickets(seat.key))
+        for ticket, attempt in seat.attempts.items():
+            if ticket and (
+                ticket not in (waiting if attempt.instance else mine)
+                or self._starter.is_in_vain(attempt, options, waiting=True, idle=False)
+            ):
+                attempt.cancel()
+        provided = {ticket for ticket in seat.attempts if ticket}
+        for instance in self._world.of_seat[seat.key]:
+            if instance.ticket and instance.alive_in(Phase.CLAIMED, Phase.SERVING):
+                provided.add(instance.ticket)
+        room = max(0, function.spec.scale.max - len(provided))
+        for ticket in [ticket for ticket in mine if ticket not in provided][:room]:
+            self._starter.serve_the_waiting(seat, function, options, ticket)
+            if ticket not in seat.attempts:
+                break  # All who wait have been refused.
+
+    async def clear_the_used(self, seat: SeatState) -> None:
+        mesh = self._mesh
+        if not mesh.shares.owns(seat.key) or not mesh.informed:
+            return
+        for instance in self._world.of_seat[seat.key]:
+            if (
+                instance.ticket
+                and instance.alive_in(Phase.SERVING)
+                and not mesh.loads.running(instance)
+                and instance.ticket not in mesh.loads.tickets(seat.key)
+            ):
+                await self._world.retire(instance)

@@ -1,0 +1,58 @@
+"""What controllers tell each other. The rules of `messages` hold here too.
+
+A router is linked to one controller, its home. The home passes the router's load on to every other
+controller, and nobody passes on what it has heard from another, so nothing can loop.
+"""
+
+import msgspec
+
+from hotseat.model.keys import Key, SeatKey
+from hotseat.wire.messages import Refusal, SeatLoad
+
+
+class Relayed(msgspec.Struct, frozen=True, kw_only=True):
+    """One router's load. `server` is the controller that its home asks to serve those who wait.
+
+    That one does, even if its own ring says otherwise; it is the claim that has one winner.
+    """
+
+    router: str
+    load: SeatLoad
+    server: str
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    """A version of a function did not start for a seat."""
+
+    seat: SeatKey
+    revision: str
+    pool_revision: str
+    summary: str
+    detail: str
+
+
+class Settle(msgspec.Struct, frozen=True, kw_only=True):
+    """Asks for an answer once the receiver's routers act on what the sender knows.
+
+    The receiver's watch may lag, so `withdrawn` names instances that no longer serve, and
+    `function` a generation to wait for. With `pause_seconds`, `seat` takes no requests for so long.
+    """
+
+    number: int = 0
+    seat: SeatKey | None = None
+    pause_seconds: float = 0
+    withdrawn: tuple[tuple[SeatKey, str], ...] = ()
+    function: tuple[Key, int] | None = None
+    report_all: bool = False
+
+
+class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """An empty one is sent each second. `demand` is how many claims wait for each pool."""
+
+    lost_router: bool = False
+    loads: list[Relayed] = []
+    demand: list[tuple[Key, int]] = []
+    refusals: list[Refusal] = []
+    failures: list[Failure] = []
+    settles: list[Settle] = []
+    settled: list[int] = []
