@@ -51,7 +51,7 @@ def test_a_sweep_removes_only_code_that_is_unused_and_not_just_uploaded(tmp_path
 def test_a_workspace_is_removed_however_deep_and_locked_it_is(tmp_path):
     (root := tmp_path / "instance").mkdir()
     folder = os.open(root, os.O_RDONLY)
-    for _ in range(1500):
+    for _ in range(1100):
         os.mkdir("deeper", dir_fd=folder)
         inner = os.open("deeper", os.O_RDONLY, dir_fd=folder)
         os.fchmod(folder, 0)

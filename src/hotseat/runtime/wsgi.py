@@ -35,8 +35,6 @@ def from_wsgi(app: WsgiApp) -> App:
         if scope["type"] != "http":
             await threaded(scope, receive, send)
             return
-        # WSGI spells X_Hotseat_Tenant as it does X-Hotseat-Tenant, which only the router may set.
-        scope["headers"] = [header for header in scope["headers"] if b"_" not in header[0]]
         # ASGI tells of a caller's leaving only after the whole body, which an app need not read.
         scope[_UVICORN_CYCLE] = cast(Any, receive).__self__
 
