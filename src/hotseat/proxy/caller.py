@@ -140,7 +140,10 @@ class Caller(Connection):
         """Report the exception being handled, and see that it costs no more than this caller."""
         log.exception("a request from %s failed unexpectedly", self.address)
         try:
-            self.refuse(500, "the router failed unexpectedly; its log has the cause")
+            if self.exchange is None:
+                self._close_after_writing()  # Whatever was asked may have its answer already.
+            else:
+                self.refuse(500, "the router failed unexpectedly; its log has the cause")
         except Exception:
             self.transport.abort()
 
