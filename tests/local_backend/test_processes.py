@@ -195,7 +195,7 @@ def test_instances_released_at_any_point_of_their_start_leave_nothing(folder):
         await eventually(lambda: not parent.children())
 
     with_backend(folder, run)
-    assert list(folder.instances.iterdir()) == []
+    assert [*folder.instances.iterdir(), *folder.logs.glob("*/*")] == []
 
 
 def test_a_process_that_ignores_sigterm_is_killed_after_its_grace(spawn):

@@ -66,6 +66,8 @@ class Launcher:
             return await asyncio.shield(answer)
         except asyncio.CancelledError:
             answer.add_done_callback(_kill_unwanted)
+            # Until it answers, the parent may create files that the caller is about to remove.
+            await asyncio.wait([answer], timeout=_EXIT_SECONDS)
             raise
 
     def recorded(self, pid: int) -> None:
