@@ -8,13 +8,13 @@ from harness import function, pool
 
 
 @pytest.fixture(scope="module")
-def server(module_up):
+def server(quick_up):
     routes = [
         {"host": "{tenant}.example.test", "prefix": "/hook", "methods": ["POST"]},
         {"prefix": "/read/{tenant}", "stripPrefix": True, "methods": ["GET"]},
     ]
     strict = function("strict", tenants={"required": True})
-    return module_up(pool(), function(), function("routed", routes=routes), strict)
+    return quick_up(pool(), function(), function("routed", routes=routes), strict)
 
 
 def invoke(server, *arguments, **settings):

@@ -5,8 +5,8 @@ from harness import PROBE, function, pool, until
 
 
 @pytest.fixture(scope="module")
-def server(module_up):
-    return module_up(pool(), function())
+def server(quick_up):
+    return quick_up(pool(), function())
 
 
 def names(server):

@@ -13,8 +13,8 @@ TENANT = "Zoë & co/1"
 
 
 @pytest.fixture(scope="module")
-def server(module_up):
-    server = module_up(
+def server(quick_up):
+    server = quick_up(
         pool(),
         function(),
         function("broken", code={"inline": "raise KeyError('no such setting')"}),
@@ -92,7 +92,7 @@ def test_describe_names_the_instance_of_a_pool_a_seat_and_itself(server):
         ("get things", 2, "'functions'"),
         ("get pools --tenant acme", 2, "go with seats"),
         ("get seats --tenant a\tb", 2, "control characters"),
-        ("get pools --api ftp://", 2, "not a URL"),
+        ("get pools --api http://a..b", 2, "not a URL"),
         ("frobnicate", 2, "No such command"),
     ],
 )
@@ -100,16 +100,17 @@ def test_a_mistake_gets_its_exit_status_and_a_cure(server, arguments, status, sa
     assert said in server.cli(*arguments.split(" "), status=status).stderr
 
 
-def test_variables_find_the_server_without_a_state_folder(server, up):
-    elsewhere = up(start=False)
+def test_variables_find_the_server_without_a_state_folder(server, tmp_path):
     env = {"HOTSEAT_API": f"http://127.0.0.1:{server.api_port}", "HOTSEAT_TOKEN": server.token}
 
-    assert "python" in elsewhere.cli("get", "pools", env=env).stdout
+    env["HOTSEAT_STATE_DIR"] = str(tmp_path)
+
+    assert "python" in server.cli("get", "pools", env=env).stdout
     for wrong, said in (
         ({"HOTSEAT_TOKEN": "wrong"}, "token is missing or wrong"),
         ({"HOTSEAT_API": f"127.0.0.1:{server.port}"}, "--api-port"),
     ):
-        assert said in elsewhere.cli("get", "pools", env=env | wrong, status=1).stderr
+        assert said in server.cli("get", "pools", env=env | wrong, status=1).stderr
 
 
 def test_the_state_folders_token_goes_to_no_other_server(server):

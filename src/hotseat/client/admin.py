@@ -25,6 +25,7 @@ def connect(url: str, timeout: float | None) -> http.client.HTTPConnection:
         parts = urlsplit(url if "://" in url else f"http://{url}")
         if not parts.hostname or parts.scheme not in ("http", "https"):
             raise ValueError
+        parts.hostname.encode("idna")  # Connecting would raise this same ValueError.
         kind = http.client.HTTPConnection if parts.scheme == "http" else http.client.HTTPSConnection
         return kind(parts.hostname, parts.port, timeout=timeout, blocksize=1 << 20)
     except (ValueError, http.client.InvalidURL):
