@@ -227,7 +227,7 @@ class Rig:
         until(lambda: self.let_pass(0.001) or not self.proxy.connections, 10)
 
     def paused(self):
-        return self.inside(lambda: any(c.read_paused for c in self.proxy.connections))
+        return self.inside(lambda: sum(c.read_paused for c in self.proxy.connections))
 
     def buffered_bytes(self):
         def count():

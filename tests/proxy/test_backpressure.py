@@ -1,3 +1,4 @@
+import contextlib
 import random
 import threading
 
@@ -102,3 +103,35 @@ def test_a_caller_who_leaves_a_response_unread_frees_the_upstream(rig):
     upstream.flood(PIECE, rig.paused)
     caller.close()
     assert upstream.rest() == b""
+
+
+def test_large_responses_that_stall_and_break_do_not_mix(rig):
+    pieces = [bytes([n]) + PIECE[n:] for n in range(3)]
+    callers, upstreams = zip(*(rig.begin() for _ in pieces), strict=True)
+    sent = []
+    for count, (upstream, piece) in enumerate(zip(upstreams, pieces, strict=True), 1):
+        upstream.send(sized(ENDLESS))
+        sent.append(upstream.flood(piece, lambda count=count: rig.paused() == count))
+    for caller in callers:
+        caller.head()
+    callers[0].read(sent[0] // 2)
+    callers[0].reset()
+    received = [b"", b"", b""]
+    for _ in range(10):
+        for n in (1, 2):
+            received[n] += callers[n].read(sent[n] // 10)
+    for n in (1, 2):
+        assert received[n] == _repeated(pieces[n], sent[n] // 10 * 10)
+
+
+def test_bytes_beyond_a_large_responses_length_are_not_passed_on(rig):
+    size = 3_000_000
+    caller, upstream = rig.begin(GET + request(target=b"/here"))
+
+    def send_too_much():
+        with contextlib.suppress(ConnectionError):
+            upstream.send(sized(size) + bytes(size) + OK)
+
+    (sending := threading.Thread(target=send_too_much)).start()
+    assert [caller.message().body for _ in range(2)] == [bytes(size), b"/here"]
+    sending.join()

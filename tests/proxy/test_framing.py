@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from proxy.rig import CHUNKED_OK, CHUNKED_POST, GET, OK, SWITCH, SWITCHING, request
 
-from hotseat.proxy.heads import MAX_HEAD_BYTES
+from hotseat.proxy.heads import MAX_HEAD_BYTES, Names, UsualResponses, parse_response
 
 AMBIGUOUS_HEADERS = [
     b"Content-Length: 1\r\nTransfer-Encoding: chunked",
@@ -100,6 +100,7 @@ def test_a_body_that_turns_bad_later_never_ends_for_the_upstream(rig, chunks):
     "answer",
     [
         *(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n" % lines for lines in AMBIGUOUS_HEADERS),
+        *(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n%b\r\n\r\n" % h for h in AMBIGUOUS_HEADERS),
         CHUNKED_OK + b"g\r\n",
         SWITCHING,
         b"HTTP/1.1 099 Low\r\n\r\n",
@@ -165,6 +166,13 @@ _DAMAGE = st.tuples(
 )
 
 
+def _damaged(data, damage):
+    for at, length, replacement in damage:
+        at %= len(data)
+        data = data[:at] + replacement + data[at + length :]
+    return data
+
+
 def _read_or_reset(sock):
     try:
         return sock.recv(1 << 20)
@@ -199,12 +207,39 @@ def test_the_upstream_gets_the_requests_that_h11_finds_or_fewer_if_they_are_dama
     @settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
     @given(st.lists(_requests(), min_size=1, max_size=3), st.lists(_DAMAGE, max_size=2))
     def compare(requests, damage):
-        data = b"".join(requests)
-        for at, length, replacement in damage:
-            at %= len(data)
-            data = data[:at] + replacement + data[at + length :]
+        data = _damaged(b"".join(requests), damage)
         ours, theirs = _h11_requests(_passed_on(rig, data)), _h11_requests(data)
         assert ours == theirs[: len(ours)]
         assert damage or len(ours) == len(requests)
 
     compare()
+
+
+_NAMES = Names([b"x-own-"])
+_USUAL = UsualResponses(_NAMES)
+_LINES = [b"Date: x", b"Cookie:", b"Connection: keep-alive", b"Keep-Alive: timeout=5"]
+_ODD_LINES = [b"Connection: close", b"Connection: keep-alive, Date", b"X_own-a: 1", b"TE: a"]
+
+
+@settings(max_examples=300, deadline=None)
+@given(
+    st.sampled_from([b"200 OK", b"404 ", b"204 None", b"304 Same", b"103 Hints"]),
+    st.lists(st.sampled_from(_LINES), max_size=3),
+    st.lists(st.sampled_from(_ODD_LINES + AMBIGUOUS_HEADERS), max_size=1),
+    st.lists(_DAMAGE, max_size=1),
+    st.randoms(use_true_random=False),
+)
+def test_the_short_way_to_read_a_response_agrees_with_the_long(status, lines, odd, damage, random):
+    lines = [*lines, *odd, b"Content-Length: 12"]
+    random.shuffle(lines)
+    data = _damaged(b"HTTP/1.1 %b\r\n%b\r\n\r\n" % (status, b"\r\n".join(lines)), damage)
+    if usual := _USUAL.read(data):
+        head, length, rest = usual
+        response = parse_response(data[: len(data) - len(rest)], _NAMES)
+        assert (response.length, response.keep_alive) == (length, True)
+        assert response.status not in (103, 204, 304)
+        assert _but_for_length(response.head) == _but_for_length(head)
+
+
+def _but_for_length(head):
+    return [line for line in head.split(b"\r\n") if not line.lower().startswith(b"content-length:")]

@@ -3,13 +3,13 @@
 import enum
 import re
 
-from hotseat.proxy.heads import MAX_HEAD_BYTES, Malformed, Names
+from hotseat.proxy.heads import FIELD_NAME, FIELD_VALUE, MAX_HEAD_BYTES, Malformed, Names
 
 LAST_CHUNK = b"0\r\n\r\n"
 
 _MAX_SIZE_LINE_BYTES = 1024
-_SIZE_LINE = re.compile(rb"0*([0-9A-Fa-f]{1,15})(?:[ \t]*;[\t\x20-\x7e\x80-\xff]*)?\r\n")
-_TRAILER = re.compile(rb"[-!#$%&'*+.^_`|~0-9A-Za-z]+:[\t\x20-\x7e\x80-\xff]*\r\n")
+_SIZE_LINE = re.compile(rb"0*([0-9A-Fa-f]{1,15})(?:[ \t]*;%b)?\r\n" % FIELD_VALUE)
+_TRAILER = re.compile(rb"%b:%b\r\n" % (FIELD_NAME, FIELD_VALUE))
 
 
 class Body:

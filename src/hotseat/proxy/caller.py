@@ -8,7 +8,7 @@ import logging
 import select
 import socket
 import struct
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from hotseat.proxy.bodies import Chunked, Sized
 from hotseat.proxy.connection import Connection
@@ -35,7 +35,7 @@ class Caller(Connection):
         super().__init__()
         self.proxy = proxy
         self.exchange: Exchange | None = None
-        self.memo: object = None  # for the handler: what it has worked out about this connection
+        self.memo: Any = None  # for the handler: what it has worked out about this connection
         self._parser = RequestParser(proxy.request_names)
         self._unread = b""
         self._advancing = False

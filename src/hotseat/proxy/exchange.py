@@ -106,18 +106,20 @@ class Exchange:
         request = self.request
         held = self.held
         assert held is not None
-        connection.write(
-            b"%b %b HTTP/1.1\r\nHost: %b\r\n%b%b%b\r\n%b"
-            % (
-                request.method,
-                request.target,
-                request.host,
-                request.lines,
-                self.request_headers,
-                upstream.request_headers,
-                held,
-            )
+        parts = (
+            request.method,
+            b" ",
+            request.target,
+            b" HTTP/1.1\r\nHost: ",
+            request.host,
+            b"\r\n",
+            request.lines,
+            self.request_headers,
+            upstream.request_headers,
+            b"\r\n",
+            held,
         )
+        connection.write(b"".join(parts))
         if held:
             if len(held) > MAX_HELD_BYTES:
                 self.held = None
@@ -156,16 +158,15 @@ class Exchange:
         if not self.request.http10:
             self.caller.write(response.head + b"\r\n")
 
-    def respond(self, response: Response, data: bytes) -> tuple[Body | None, bytes | None]:
+    def respond(self, head: bytes, length: int, data: bytes) -> tuple[Body | None, bytes | None]:
         """Pass on a final head and the bytes that came with it.
 
         Returns the reader of the remaining body and, if that has ended, what came after it.
         """
-        length = response.length
         body: Body | None = None
         framing = b""
         rest: bytes | None
-        if self.request.method == b"HEAD" or response.status in (204, 304):
+        if self.request.method == b"HEAD":
             out, rest = b"", data
         elif length == len(data):
             out, rest = data, b""
@@ -174,7 +175,7 @@ class Exchange:
             out, rest = body.feed(data)
         self.responded = True
         self.caller.write(
-            b"".join((response.head, framing, self.response_headers, self._end_of_head(), out))
+            b"".join((head, framing, self.response_headers, self._end_of_head(), out))
         )
         return body, rest
 

@@ -13,6 +13,8 @@ from typing import Any
 import httptools
 
 MAX_HEAD_BYTES = 64 * 1024
+FIELD_NAME = rb"[-!#$%&'*+.^_`|~0-9A-Za-z]++"
+FIELD_VALUE = rb"[\t\x20-\x7e\x80-\xff]*+"
 
 _ALWAYS_NOTED = (
     b"host content-length connection keep-alive proxy-authenticate proxy-authorization "
@@ -45,10 +47,8 @@ class Names:
         names = [*_ALWAYS_NOTED, *prefixes]
         # Looking at the first letter dismisses most lines without trying each name.
         initials = bytes({name[0] for name in names})
-        self._noted_line = re.compile(
-            rb"\r\n(?=[%b])((?i:%b)):[ \t]*+([^\r]*+)"
-            % (initials + initials.upper(), b"|".join(names))
-        )
+        self.pattern = b"(?=[%b])(?i:%b)" % (initials + initials.upper(), b"|".join(names))
+        self._noted_line = re.compile(rb"\r\n(%b):[ \t]*+([^\r]*+)" % self.pattern)
 
     def notes(self, line: bytes) -> bool:
         return self._noted_line.match(b"\r\n" + line) is not None
@@ -197,6 +197,34 @@ def _read_framing(request: Request) -> None:
         request.lines += b"Transfer-Encoding: chunked\r\n"
     if request.upgrade and request.length:
         raise Malformed("a WebSocket handshake has no body")
+
+
+class UsualResponses:
+    """Reads in one step the head that most responses have, for half of `parse_response`'s cost.
+
+    That is a final status that has a body, one Content-Length, and no other noted header except
+    to say keep-alive.
+    """
+
+    def __init__(self, names: Names) -> None:
+        parts = {
+            b"text": FIELD_VALUE,
+            b"plain": rb"(?:(?!%b:)%b:%b\r\n)*+" % (names.pattern, FIELD_NAME, FIELD_VALUE),
+            b"kept": rb"(?:(?i:connection: keep-alive|keep-alive:%b)\r\n)*+" % FIELD_VALUE,
+        }
+        self._head = re.compile(
+            rb"(HTTP/1\.1 (?![23]04)[2-5]\d\d %(text)b\r\n%(plain)b)%(kept)b"
+            rb"(%(plain)b(?i:content-length): (\d{1,15})\r\n%(plain)b)%(kept)b"
+            rb"(%(plain)b)\r\n" % parts
+        )
+
+    def read(self, data: bytes) -> tuple[bytes, int, bytes] | None:
+        """The head to pass on, the body's length, and the bytes after the head."""
+        usual = self._head.match(data, 0, MAX_HEAD_BYTES)
+        if usual is None:
+            return None
+        first, middle, length, last = usual.groups()
+        return first + middle + last, int(length), data[usual.end() :]
 
 
 def parse_response(head: bytes, names: Names) -> Response:

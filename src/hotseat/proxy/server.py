@@ -8,7 +8,8 @@ from collections.abc import Iterable
 
 from hotseat.proxy.caller import Caller
 from hotseat.proxy.connection import Connection
-from hotseat.proxy.heads import Names
+from hotseat.proxy.heads import Names, UsualResponses
+from hotseat.proxy.splicing import Splicer
 from hotseat.proxy.terms import Handler, Timeouts
 
 BACKLOG = 4096
@@ -34,9 +35,11 @@ class Proxy:
         self.handler = handler
         self.request_names = Names(withheld_from_requests)
         self.response_names = Names(withheld_from_responses)
+        self.usual_responses = UsualResponses(self.response_names)
         self.timeouts = timeouts or Timeouts()
         self.connections: set[Connection] = set()
         self.callers: set[Caller] = set()
+        self.splicer = Splicer()
         self.draining = False
         self._drained = asyncio.Event()
 
@@ -62,6 +65,7 @@ class Proxy:
         self._timer.cancel()
         for connection in list(self.connections):
             connection.transport.abort()
+        self.splicer.close()
 
     def forget(self, caller: Caller) -> None:
         self.connections.discard(caller)

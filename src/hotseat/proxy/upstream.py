@@ -7,7 +7,7 @@ import contextlib
 import os
 from typing import TYPE_CHECKING, cast
 
-from hotseat.proxy.bodies import Body
+from hotseat.proxy.bodies import Body, Sized
 from hotseat.proxy.connection import Connection
 from hotseat.proxy.heads import MAX_HEAD_BYTES, UNTIL_CLOSE, Malformed, parse_response
 from hotseat.proxy.terms import Failure
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from hotseat.proxy.server import Proxy
 
 _MAX_IDLE_CONNECTIONS = 256
+# A shorter read has emptied the socket, so a splice would find nothing.
+_MIN_READ_TO_SPLICE_BYTES = 64 * 1024
 _MAX_LAST_WORDS_BYTES = 256 * 1024
 
 
@@ -88,14 +90,37 @@ class UpstreamConnection(Connection):
             exchange.caller.write(out)
             if rest is not None:
                 self._complete(exchange, rest)
+            elif len(data) >= _MIN_READ_TO_SPLICE_BYTES and isinstance(self._body, Sized):
+                self._splice(exchange.caller, self._body)
         except Malformed:
             exchange.fail(Failure.MALFORMED)
         except Exception:
             exchange.caller.crash()
 
+    def _splice(self, caller: Connection, body: Sized) -> None:
+        """Pass on what else has arrived. The last byte is left to end the body in the usual way."""
+        if caller.transport.is_closing() or caller.transport.get_write_buffer_size():
+            return
+        taken, unsent = self._proxy.splicer.move(
+            self.descriptor(), caller.descriptor(), body.remaining - 1
+        )
+        body.remaining -= taken
+        caller.write(unsent)
+
     def _read_head(self, exchange: Exchange, data: bytes) -> None:
         if self._partial_head:
             data, self._partial_head = self._partial_head + data, b""
+        usual = self._proxy.usual_responses.read(data)
+        if usual is not None:
+            self._keep_alive = True
+            head, length, data = usual
+            self._body, rest = exchange.respond(head, length, data)
+            if rest is not None:
+                self._complete(exchange, rest)
+        else:
+            self._read_any_head(exchange, data)
+
+    def _read_any_head(self, exchange: Exchange, data: bytes) -> None:
         while True:
             end = data.find(b"\r\n\r\n", 0, MAX_HEAD_BYTES) + 4
             if end < 4:
@@ -119,7 +144,8 @@ class UpstreamConnection(Connection):
         self._keep_alive = response.keep_alive and (
             response.status != 204 or response.length in (0, UNTIL_CLOSE)
         )
-        self._body, rest = exchange.respond(response, data)
+        length = 0 if response.status in (204, 304) else response.length
+        self._body, rest = exchange.respond(response.head, length, data)
         if rest is not None:
             self._complete(exchange, rest)
 

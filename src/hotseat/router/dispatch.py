@@ -1,7 +1,6 @@
 """The router's view, and the path of a request through it."""
 
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode, Problem
@@ -56,9 +55,10 @@ class Dispatcher:
             exchange.reply(self.ledger.reply_for(problem))
             return
         caller = exchange.caller
-        if caller.memo is None:
-            caller.memo = forwarding.Origin(caller.address, self._trusted_proxies)
-        exchange.request_headers = cast("forwarding.Origin", caller.memo).headers(request, prefix)
+        origin: forwarding.Origin | None = caller.memo
+        if origin is None:
+            origin = caller.memo = forwarding.Origin(caller.address, self._trusted_proxies)
+        exchange.request_headers = origin.headers(request, prefix)
         seat.take(exchange, policy)
 
     def refusal(self, status: int, cause: str) -> Reply:
