@@ -8,7 +8,7 @@ import logging
 import select
 import socket
 import struct
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from hotseat.proxy.bodies import Chunked, Sized
 from hotseat.proxy.connection import Connection
@@ -35,7 +35,7 @@ class Caller(Connection):
         super().__init__()
         self.proxy = proxy
         self.exchange: Exchange | None = None
-        self.memo: object = None  # for the handler: what it has worked out about this connection
+        self.memo: Any = None  # for the handler: what it has worked out about this connection
         self._parser = RequestParser(proxy.request_names)
         self._unread = b""
         self._advancing = False
@@ -140,7 +140,10 @@ class Caller(Connection):
         """Report the exception being handled, and see that it costs no more than this caller."""
         log.exception("a request from %s failed unexpectedly", self.address)
         try:
-            self.refuse(500, "the router failed unexpectedly; its log has the cause")
+            if self.exchange is None:
+                self._close_after_writing()  # Whatever was asked may have its answer already.
+            else:
+                self.refuse(500, "the router failed unexpectedly; its log has the cause")
         except Exception:
             self.transport.abort()
 
