@@ -1,10 +1,11 @@
 """What the admin API is a front for."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from hotseat.api.code_shelves import CodeShelf
 from hotseat.backends.protocols import Instances, Store
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode
@@ -25,19 +26,11 @@ class LiveState(Protocol):
         """Requests that the routers took, and the errors that they answered."""
 
 
-class CodeArchives(Protocol):
-    def refresh(self, sha256: str) -> bool:
-        """Whether this archive is stored. If so, it will stay for a while yet."""
-
-    async def receive(self, sha256: str, pieces: AsyncIterator[bytes]) -> None:
-        """Raises InvalidInput."""
-
-
 @dataclass(frozen=True)
 class ControlPlane:
     store: Store
     backend: Instances
     live: LiveState
-    archives: CodeArchives
+    code: CodeShelf
     router_url: str
     is_ready: Callable[[], bool]

@@ -15,7 +15,15 @@ from hotseat.api.listing import FILTERS, Row, page
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput, NotFound
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey, parse_tenant
-from hotseat.model.reports import Applied, Event, InstanceReport, LogLine, SeatReport, ServerReport
+from hotseat.model.reports import (
+    Applied,
+    Event,
+    InstanceReport,
+    LogLine,
+    SeatReport,
+    ServerReport,
+    StoredCode,
+)
 from hotseat.model.resources import KINDS, Function, Pool, Resource
 from hotseat.model.text import quoted
 from hotseat.model.values import to_json
@@ -146,14 +154,14 @@ def _sha256(request: web.Request) -> str:
 
 
 async def _has_code(plane: ControlPlane, request: web.Request) -> web.Response:
-    if not plane.archives.refresh(_sha256(request)):
+    stored = await plane.code.find(_sha256(request))
+    if stored is None:
         raise NotFound("no code has that sha256; upload it")
-    return respond({})
+    return respond(stored)
 
 
 async def _put_code(plane: ControlPlane, request: web.Request) -> web.Response:
-    await plane.archives.receive(_sha256(request), request.content.iter_any())
-    return respond({})
+    return respond(await plane.code.store(_sha256(request), request.content.iter_any()))
 
 
 def _function_and_tenant(request: web.Request) -> tuple[Key, str | None]:
@@ -236,8 +244,8 @@ OPERATIONS = (
         items=Applied,
         takes="application/yaml",
     ),
-    Operation("GET", _CODE, "Whether this code was uploaded", _has_code),
-    Operation("PUT", _CODE, "Upload code, for `code.sha256`", _put_code, takes="application/x-tar"),
+    Operation("GET", _CODE, "Whether this code was uploaded", _has_code, answer=StoredCode),
+    Operation("PUT", _CODE, "Upload code", _put_code, answer=StoredCode, takes="application/x-tar"),
     Operation(
         "DELETE",
         f"{PREFIX}/seats",

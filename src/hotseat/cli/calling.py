@@ -42,6 +42,7 @@ _TERMINAL_COMMAND = re.compile(r"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0a-\x1f\x7f-\x9f]
     metavar="'NAME: VALUE'",
     help="A header.",
 )
+@option("--router", metavar="URL", help="The router. Default: the one that the server names.")
 @option("-i", "--include", is_flag=True, help="Print the status and headers too.")
 @with_server
 def invoke(
@@ -53,6 +54,7 @@ def invoke(
     method: str | None,
     data: str | None,
     headers: tuple[str, ...],
+    router: str | None,
     include: bool,
 ) -> None:
     """Send one request through the router, and print the answer. Fails on a status from 400."""
@@ -62,7 +64,7 @@ def invoke(
     verb = (method or ("GET" if body is None else "POST")).upper()
     target, sent = address(resource, tenant, path, verb)
     sent = _content_type(body) | dict(map(_header, headers)) | sent
-    url = _router_url(server)
+    url = router or _router_url(server)
     with contextlib.closing(connect(url, None)) as connection:
         try:
             connection.connect()
@@ -109,6 +111,10 @@ def _header(text: str) -> tuple[str, str]:
 def _router_url(server: Server) -> str:
     """A server that listens on every address knows only its loopback one; use the API's host."""
     router, api = urlsplit(server.admin.server().router), connect(server.admin.url, None)
+    if not router.hostname:
+        raise InvalidInput("the server does not know its routers' URL; give it with --router")
+    if router.hostname not in ("127.0.0.1", "::1"):
+        return router.geturl()
     host = f"[{api.host}]" if ":" in api.host else api.host
     return f"{router.scheme}://{host}:{router.port}"
 

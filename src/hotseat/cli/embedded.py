@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from hotseat.agent.assignment import Agent
 from hotseat.agent.code_store import CodeStore
+from hotseat.api.code_shelves import FolderShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.server import serve_api
 from hotseat.backends.local.backend import open_backend
@@ -67,7 +68,12 @@ class Embedded:
             await mesh.listen(self.link_listener)
             stack.push_async_callback(mesh.close)
             plane = ControlPlane(
-                store, instances, controller, code.archives, self.router_url, lambda: self._ready
+                store,
+                instances,
+                controller,
+                FolderShelf(code.archives),
+                self.router_url,
+                lambda: self._ready,
             )
             await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
             refusal = None

@@ -23,7 +23,9 @@ _COMMANDS = {
     "restart": "changing",
     "invoke": "calling",
     "logs": "calling",
+    "controller": "controller",
     "router": "router",
+    "agent": "agent",
 }
 
 

@@ -1,5 +1,6 @@
 """`hotseat router`"""
 
+import logging
 import os
 import socket
 
@@ -15,9 +16,20 @@ from hotseat.router.process import RouterSettings, run_router
 
 LINK_KEY_VARIABLE = "HOTSEAT_LINK_KEY"
 
+# Short enough to have linked elsewhere before the other controllers give up on a silent one.
+_PATIENCE_SECONDS = 6
+
+log = logging.getLogger(__name__)
+
 
 def router_name(pid: int) -> str:
     return f"router {socket.gethostname()}/{pid}"
+
+
+def link_key() -> bytes:
+    if not os.environ.get(LINK_KEY_VARIABLE):
+        raise click.UsageError(f"set {LINK_KEY_VARIABLE}, alike for routers and controllers")
+    return os.fsencode(os.environ[LINK_KEY_VARIABLE])
 
 
 @click.command()
@@ -26,6 +38,7 @@ def router_name(pid: int) -> str:
 @options.port
 @options.trusted_proxies
 @options.shutdown_timeout
+@options.duration("--linger", default="0s", help="How long to go on accepting after SIGTERM.")
 @option("--worker-of", type=int, hidden=True, help='The listening descriptor that "up" passed.')
 def router(
     controller: str,
@@ -33,6 +46,7 @@ def router(
     port: int,
     trusted_proxies: list[Network],
     shutdown_timeout: Duration,
+    linger: Duration,
     worker_of: int | None,
 ) -> None:
     """Run one router. "hotseat up" starts its own.
@@ -42,21 +56,27 @@ def router(
     controller_host, _, controller_port = controller.rpartition(":")
     if not controller_host or not controller_port.isdecimal() or int(controller_port) > 65535:
         raise click.BadParameter("write it as HOST:PORT", param_hint="--controller")
-    if not os.environ.get(LINK_KEY_VARIABLE):
-        raise click.UsageError(f"set {LINK_KEY_VARIABLE} to the controller's link key")
-    if worker_of is None:
-        listener = machine.listen(host, port, "--port")
-    else:
+    if worker_of is not None:
         machine.die_with_parent()
-        listener = socket.socket(fileno=worker_of)
+
+    def listen() -> socket.socket:
+        if worker_of is not None:
+            return socket.socket(fileno=worker_of)
+        listener = machine.listen(host, port, "--port")
+        log.info("the router serves on %s", machine.url_of(listener))
+        return listener
+
     machine.raise_open_file_limit()
     machine.keep_freed_memory()
     settings = RouterSettings(
         name=router_name(os.getpid()),
         controller=(controller_host.strip("[]"), int(controller_port)),
-        link_key=os.fsencode(os.environ[LINK_KEY_VARIABLE]),
+        link_key=link_key(),
         trusted_proxies=trusted_proxies,
         shutdown_timeout=shutdown_timeout.seconds,
+        linger=linger.seconds,
+        # A worker's controller is its parent: there is no other to turn to.
+        patience=_PATIENCE_SECONDS if worker_of is None else None,
     )
     with logging_to_stderr():
-        uvloop.run(run_router(listener, settings))
+        uvloop.run(run_router(listen, settings))

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.reports import Applied, LogLine, ServerReport
+from hotseat.model.reports import Applied, LogLine, ServerReport, StoredCode
 from hotseat.model.resources import Resource
 from hotseat.model.values import from_json, from_plain
 
@@ -66,15 +66,14 @@ class Admin:
     def apply(self, manifest: bytes) -> list[Applied]:
         return from_plain(self._json("POST", "apply", body=manifest)["items"], list[Applied])
 
-    def has_code(self, sha256: str) -> bool:
+    def find_code(self, sha256: str) -> StoredCode | None:
         try:
-            self._json("GET", f"code/{sha256}")
+            return from_plain(self._json("GET", f"code/{sha256}"), StoredCode)
         except NotFound:
-            return False
-        return True
+            return None
 
-    def put_code(self, sha256: str, archive: IO[bytes]) -> None:
-        self._json("PUT", f"code/{sha256}", body=archive)
+    def put_code(self, sha256: str, archive: IO[bytes]) -> StoredCode:
+        return from_plain(self._json("PUT", f"code/{sha256}", body=archive), StoredCode)
 
     def logs(self, function: Key, tenant: str | None, *, follow: bool) -> Iterator[LogLine]:
         query = {**_seat_query(function, tenant), "follow": str(follow).lower()}

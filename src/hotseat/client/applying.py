@@ -16,9 +16,10 @@ from hotseat.client.admin import Admin
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import Key
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
-from hotseat.model.reports import Applied
+from hotseat.model.reports import Applied, StoredCode
 from hotseat.model.resources import (
     SOURCE_FILE,
+    Code,
     Function,
     Pool,
     Resource,
@@ -56,7 +57,7 @@ class Applier:
 
     def __init__(self, skip: Sequence[Path]) -> None:
         self._skip = skip
-        self._packed: dict[LocalCode, tuple[list[Entry], str]] = {}
+        self._packed: dict[LocalCode, tuple[list[Entry], StoredCode]] = {}
 
     def list_code(self, code: LocalCode) -> list[Entry]:
         return entries(Path(code.path), self._exclusions(code), self._skip)
@@ -91,23 +92,24 @@ class Applier:
         resources.sort(key=lambda resource: not isinstance(resource, Pool))
         return [applied for batch in list(_batches(resources)) for applied in admin.apply(batch)]
 
-    def _upload(self, admin: Admin, code: LocalCode, files: list[Entry]) -> str:
-        before, sha256 = self._packed.get(code, (None, ""))
-        if files == before and admin.has_code(sha256):
-            return sha256
+    def _upload(self, admin: Admin, code: LocalCode, files: list[Entry]) -> StoredCode:
+        before, stored = self._packed.get(code, (None, None))
+        if files == before and stored and admin.find_code(stored.sha256):
+            return stored
         with tempfile.TemporaryFile() as archive:
             exclude = self._exclusions(code)
             sha256 = pack(Path(code.path), exclude, self._skip, cast(BinaryIO, archive))
-            if not admin.has_code(sha256):
-                archive.seek(0)
-                admin.put_code(sha256, archive)
-        return sha256
+            archive.seek(0)
+            return admin.find_code(sha256) or admin.put_code(sha256, archive)
 
     def _with_digest(self, resource: Resource) -> Resource:
         code = local_code(resource)
         if code is None or not isinstance(resource, Function) or resource.spec.code is None:
             return resource
-        uploaded = replace(resource.spec.code, sha256=self._packed[code][1])
+        stored = self._packed[code][1]
+        uploaded = replace(resource.spec.code, sha256=stored.sha256)
+        if stored.oci:
+            uploaded = Code(oci=stored.oci, python_path=uploaded.python_path)
         return replace(resource, spec=replace(resource.spec, code=uploaded))
 
 

@@ -76,6 +76,13 @@ class Applied(Value, frozen=True, kw_only=True):
         return f"{self.kind.lower()}/{Key(self.namespace, self.name)} {self.outcome}"
 
 
+class StoredCode(Value, frozen=True, kw_only=True):
+    """Uploaded code. A function names it by `code.oci` if that is given, else by `code.sha256`."""
+
+    sha256: str
+    oci: str | None = None
+
+
 class LogLine(Value, frozen=True, kw_only=True):
     """One line that an instance printed."""
 

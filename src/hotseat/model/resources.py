@@ -213,7 +213,9 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
     auth: Auth = Auth.NONE
     concurrency: Count = 0
     scale: Scale = Scale()
-    oneshot: bool = False
+    oneshot: Annotated[bool, _doc("A fresh instance for each request; `scale.max` at once.")] = (
+        False
+    )
     idle_timeout: Annotated[
         IdleTimeout, _doc("A seat with no open request for this long is reaped.")
     ] = IdleTimeout("90s")

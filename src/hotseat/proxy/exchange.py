@@ -88,8 +88,10 @@ class Exchange:
                 upstream.host,
                 upstream.port,
             )
+            vouched = await upstream.vouch()
             self._connecting = None
-            if connection.transport.is_closing():
+            if not vouched or connection.transport.is_closing():
+                connection.close()
                 self.fail(Failure.UNREACHABLE)
             else:
                 self._send(upstream, connection)

@@ -48,6 +48,10 @@ class Upstream:
         self.idle: list[UpstreamConnection] = []
         self.retired = False
 
+    async def vouch(self) -> bool:
+        """Whether a connection that was just made reached the server that is meant."""
+        return True
+
     def retire(self) -> None:
         """Make no more connections: the address may soon be another server's."""
         self.retired = True

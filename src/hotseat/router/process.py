@@ -4,7 +4,7 @@ import asyncio
 import gc
 import signal
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hotseat.proxy.server import Proxy
@@ -20,9 +20,11 @@ class RouterSettings:
     link_key: bytes
     trusted_proxies: Sequence[Network]
     shutdown_timeout: float
+    linger: float = 0  # seconds in which a load balancer learns that this router is going
+    patience: float | None = None  # seconds of silence after which a controller counts as lost
 
 
-async def run_router(listener: socket.socket, settings: RouterSettings) -> None:
+async def run_router(listen: Callable[[], socket.socket], settings: RouterSettings) -> None:
     """Serve from the first complete view until SIGTERM or SIGINT, then drain."""
     dispatcher = Dispatcher(settings.trusted_proxies)
     proxy = Proxy(
@@ -30,15 +32,24 @@ async def run_router(listener: socket.socket, settings: RouterSettings) -> None:
         withheld_from_requests=WITHHELD_FROM_REQUESTS,
         withheld_from_responses=WITHHELD_FROM_RESPONSES,
     )
-    uplink = Uplink(dispatcher, settings.name, *settings.controller, settings.link_key)
-    async with asyncio.TaskGroup() as group:
-        linked = group.create_task(uplink.run())
-        await uplink.has_view.wait()
-        stopping = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        gc.freeze()
-        await proxy.start(listener)
-        await stopping.wait()
-        await proxy.drain(settings.shutdown_timeout)
-        linked.cancel()
+    uplink = Uplink(
+        dispatcher, settings.name, *settings.controller, settings.link_key, settings.patience
+    )
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    linked = asyncio.create_task(uplink.run())
+    has_view, stopped = (asyncio.create_task(e.wait()) for e in (uplink.has_view, stopping))
+    try:
+        await asyncio.wait([linked, has_view, stopped], return_when=asyncio.FIRST_COMPLETED)
+        if has_view.done():
+            gc.freeze()
+            await proxy.start(listen())
+            await asyncio.wait([linked, stopped], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.sleep(settings.linger)
+            await proxy.drain(settings.shutdown_timeout)
+        if linked.done():
+            linked.result()
+    finally:
+        for task in (linked, has_view, stopped):
+            task.cancel()

@@ -1,6 +1,7 @@
 """A seat as one router sees it: its instances, and the requests that wait for one."""
 
 import asyncio
+import secrets
 from time import monotonic
 from typing import cast
 
@@ -10,14 +11,10 @@ from hotseat.model.problems import ErrorCode, Problem
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Failure
 from hotseat.proxy.upstream import Upstream
+from hotseat.router.instance import Instance
 from hotseat.router.ledger import Ledger
-from hotseat.wire.control import CLAIM_HEADER, REFUSED_HEADER
-from hotseat.wire.messages import Endpoint, Policy, SeatLoad, SeatView
+from hotseat.wire.messages import Policy, SeatLoad, SeatView
 
-# Hotseat's own runtime keeps a connection for longer than this. Other servers may close one
-# after as little as 2 s, as gunicorn does.
-_GATED_KEEP_ALIVE_SECONDS = 60
-_FOREIGN_KEEP_ALIVE_SECONDS = 1.5
 _REST_SECONDS = 0.25
 _MAX_FAILURES = 20
 
@@ -31,29 +28,7 @@ _CAUSES = {
 }
 
 
-class _Instance(Upstream):
-    def __init__(self, endpoint: Endpoint, tenant: str) -> None:
-        headers = b"X-Hotseat-Tenant: %b\r\n" % tenant.encode()
-        if endpoint.secret:
-            headers += b"%b: %b\r\n" % (CLAIM_HEADER, endpoint.secret.encode())
-        super().__init__(
-            endpoint.host,
-            endpoint.port,
-            keep_alive=(
-                _GATED_KEEP_ALIVE_SECONDS if endpoint.secret else _FOREIGN_KEEP_ALIVE_SECONDS
-            ),
-            request_headers=headers,
-            refusal_header=REFUSED_HEADER if endpoint.secret else None,
-        )
-        self.name = endpoint.name
-        self.resting = False
-        self.reused = self.response_headers(Start.REUSED)
-
-    def response_headers(self, start: Start) -> bytes:
-        return f"X-Hotseat-Instance: {self.name}\r\nX-Hotseat-Start: {start}\r\n".encode()
-
-
-def _load(instance: _Instance) -> int:
+def _load(instance: Instance) -> int:
     return len(instance.holders)
 
 
@@ -64,13 +39,14 @@ class Seat:
 
     def __init__(self, key: SeatKey, ledger: Ledger) -> None:
         self.key = key
-        self.ready: list[_Instance] = []
+        self.ready: list[Instance] = []
         self._ledger = ledger
-        self._instances: dict[str, _Instance] = {}  # those in the view, and those still held
+        self._instances: dict[str, Instance] = {}  # those in the view, and those still held
         self._waiting: dict[Exchange, float] = {}  # with deadlines, oldest first
+        self._tickets: dict[Exchange, str] = {}  # of those that wait for an instance of their own
         self._waiting_for = ""
         self._expiry: asyncio.TimerHandle | None = None
-        self._draining = False
+        self._watched = False  # the controller waits for some instance to fall quiet
         self._last_used: float | None = None
 
     def take(self, exchange: Exchange, policy: Policy) -> None:
@@ -79,7 +55,7 @@ class Seat:
         self._ledger.changed.add(self)
         exchange.owner = self
         ready = self.ready
-        if ready:
+        if ready and not policy.oneshot:
             instance = ready[0] if len(ready) == 1 else min(ready, key=_load)
             exchange.forward(instance, instance.reused, policy.timeout.seconds)
         else:
@@ -90,14 +66,14 @@ class Seat:
         self._ledger.changed.add(self)
         if self._waiting:
             self._waiting.pop(exchange, None)
-            if not self._waiting:
+            if self._tickets.pop(exchange, None) or not self._waiting:
                 self._ledger.hurry(self)
-        if self._draining:
+        if self._watched:
             self._ledger.hurry(self)
 
     def failed(self, exchange: Exchange, upstream: Upstream, failure: Failure) -> None:
-        instance = cast(_Instance, upstream)
-        if self._draining:
+        instance = cast(Instance, upstream)
+        if self._watched:
             self._ledger.hurry(self)
         if failure in _NEVER_RAN:
             self._rest(instance)
@@ -116,7 +92,7 @@ class Seat:
         for endpoint in view.endpoints:
             known = self._instances.get(endpoint.name)
             if known is None:
-                self._instances[endpoint.name] = _Instance(endpoint, self.key.tenant)
+                self._instances[endpoint.name] = Instance(endpoint, self.key.tenant)
                 new[endpoint.name] = endpoint.start
             else:
                 known.retired = False
@@ -135,13 +111,14 @@ class Seat:
         """What to report. Forgets the instances that have drained."""
         instances = [i for i in self._instances.values() if i.holders or not i.retired]
         self._instances = {i.name: i for i in instances}
-        self._draining = any(i.retired for i in instances)
+        self._watched = any(i.retired or i.ticket for i in instances)
         return SeatLoad(
             key=self.key,
             queued=len(self._waiting),
             running={i.name: len(i.holders) for i in instances if i.holders},
             idle_seconds=None if self._last_used is None else monotonic() - self._last_used,
             unreachable=tuple(i.name for i in instances if i.resting),
+            tickets=tuple(self._tickets.values()),
         )
 
     @property
@@ -158,28 +135,38 @@ class Seat:
             exchange.reply(self._ledger.reply_for(Problem(ErrorCode.QUEUE_FULL, detail)))
             return
         self._waiting[exchange] = monotonic() + queue.timeout.seconds
+        if self.policy.oneshot:
+            self._tickets[exchange] = secrets.token_hex(8)
         self._ledger.hurry(self)
         if len(self._waiting) == 1:
             self._arm_expiry()
 
     def _send_waiting(self, new: dict[str, Start]) -> None:
         self._find_ready()
-        if not self.ready or not self._waiting:
+        by_ticket = {i.ticket: i for i in self._instances.values() if i.ticket and not i.retired}
+        if not self._waiting or not (self.ready or by_ticket):
             return
-        waiting, self._waiting = self._waiting, {}
+        for exchange in list(self._waiting):
+            if ticket := self._tickets.get(exchange):
+                instance = by_ticket.get(ticket)
+            else:
+                instance = min(self.ready, key=_load, default=None)
+            if instance is not None and exchange in self._waiting:
+                del self._waiting[exchange]
+                self._tickets.pop(exchange, None)
+                headers = instance.response_headers(new.get(instance.name, Start.REUSED))
+                exchange.forward(instance, headers, self.policy.timeout.seconds)
         self._arm_expiry()
         self._ledger.hurry(self)
-        for exchange in waiting:
-            instance = min(self.ready, key=_load)
-            headers = instance.response_headers(new.get(instance.name, Start.REUSED))
-            exchange.forward(instance, headers, self.policy.timeout.seconds)
 
     def _find_ready(self) -> None:
-        self.ready = [i for i in self._instances.values() if not i.retired and not i.resting]
+        self.ready = [
+            i for i in self._instances.values() if not (i.retired or i.resting or i.ticket)
+        ]
 
-    def _rest(self, instance: _Instance) -> None:
+    def _rest(self, instance: Instance) -> None:
         """Leave an instance alone for a moment, while the controller looks into it."""
-        if instance.resting or instance.retired:
+        if instance.resting or instance.retired or instance.ticket:
             return
         instance.resting = True
         self._find_ready()
@@ -211,7 +198,7 @@ class Seat:
             exchange.reply(self._ledger.reply_for(problem))
         self._arm_expiry()
 
-    def _explain(self, instance: _Instance, failure: Failure) -> Problem:
+    def _explain(self, instance: Instance, failure: Failure) -> Problem:
         if failure is Failure.TIMEOUT:
             return Problem(
                 ErrorCode.TIMEOUT,

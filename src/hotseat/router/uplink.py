@@ -11,13 +11,23 @@ from hotseat.wire.messages import Update
 
 _REPORT_SECONDS = 1.0
 _FIRST_REDIAL_SECONDS = 0.05
-_LAST_REDIAL_SECONDS = 2.0
+_LAST_REDIAL_SECONDS = 1.0
+_DIAL_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
 
 class Uplink:
-    def __init__(self, dispatcher: Dispatcher, name: str, host: str, port: int, key: bytes) -> None:
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        name: str,
+        host: str,
+        port: int,
+        key: bytes,
+        patience: float | None,
+    ) -> None:
+        self._patience = patience
         self.has_view = asyncio.Event()
         self._dispatcher = dispatcher
         self._name = name
@@ -31,24 +41,34 @@ class Uplink:
             try:
                 await self._converse()
             except (LinkError, OSError) as error:
-                if str(error) != complaint:
-                    log.warning("no link to the controller: %s", complaint := str(error))
+                cause = str(error) or "it does not answer"
+                if cause != complaint:
+                    log.warning("no link to a controller: %s", complaint := cause)
             await asyncio.sleep(self._redial_seconds * random.uniform(0.5, 1))
             self._redial_seconds = min(self._redial_seconds * 2, _LAST_REDIAL_SECONDS)
 
     async def _converse(self) -> None:
-        with contextlib.closing(Link(*await asyncio.open_connection(*self._address))) as link:
+        async with asyncio.timeout(_DIAL_SECONDS):
+            link = Link(*await asyncio.open_connection(*self._address))
+        with contextlib.closing(link):
             await link.greet(self._name, self._key, dialled=True)
             self._redial_seconds = _FIRST_REDIAL_SECONDS
-            report = self._dispatcher.apply(await link.receive(Update))
+            report = self._dispatcher.apply(await self._next_update(link))
             self.has_view.set()
             link.send(report)
             reporting = asyncio.create_task(self._report(link))
             try:
                 while True:
-                    link.send(self._dispatcher.apply(await link.receive(Update)))
+                    link.send(self._dispatcher.apply(await self._next_update(link)))
             finally:
                 reporting.cancel()
+
+    async def _next_update(self, link: Link) -> Update:
+        try:
+            async with asyncio.timeout(self._patience):
+                return await link.receive(Update)
+        except TimeoutError:
+            raise LinkError("it has fallen silent") from None
 
     async def _report(self, link: Link) -> None:
         loop = asyncio.get_running_loop()

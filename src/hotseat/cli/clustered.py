@@ -1,0 +1,91 @@
+"""The process of `hotseat controller`: one of several, on Kubernetes."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import socket
+from dataclasses import dataclass
+
+from hotseat.api.code_shelves import RegistryShelf
+from hotseat.api.control_plane import ControlPlane
+from hotseat.api.server import serve_api
+from hotseat.backends.kubernetes.backend import KubernetesSettings, open_backend
+from hotseat.cli import machine
+from hotseat.controller.agents import PodAgents
+from hotseat.controller.controller import Controller
+from hotseat.controller.mesh import Mesh
+from hotseat.controller.shares import Shares
+from hotseat.controller.world import World
+from hotseat.model.members import Member
+from hotseat.snapshots.code_artifact import CodeRegistry
+from hotseat.wire.tokens import Signer
+
+# Longer than a router takes to dial again and report.
+REGROUP_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Clustered:
+    settings: KubernetesSettings
+    member: Member
+    signer: Signer
+    registry: CodeRegistry | None
+    token: str
+    link_key: bytes
+    router_url: str
+    api_listener: socket.socket
+    link_listener: socket.socket
+    _ready: bool = False
+
+    async def run(self) -> None:
+        """Serve until SIGTERM or SIGINT, then hand over. No instance is stopped."""
+        serving = asyncio.create_task(self._serve())
+
+        def stop() -> None:
+            if not serving.cancelling():
+                serving.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        with contextlib.suppress(asyncio.CancelledError):
+            await serving
+        log.info("stopped")
+
+    async def _serve(self) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            store, instances, members = await stack.enter_async_context(open_backend(self.settings))
+            if self.registry is not None:
+                stack.push_async_callback(self.registry.close)
+            agents = PodAgents(self.signer, self.registry, instances.docker_config)
+            stack.push_async_callback(agents.close)
+            shares = Shares(self.member.name, members.watch())
+            mesh = Mesh(self.link_key, shares, regroup_seconds=REGROUP_SECONDS)
+            controller = Controller(World(store, instances, agents, enforces_limits=True), mesh)
+            # Before any router is let in, so that its first view is whole.
+            controller.start()
+            await mesh.listen(self.link_listener)
+            stack.push_async_callback(mesh.close)
+            stack.push_async_callback(controller.close)
+            shelf = RegistryShelf(self.registry)
+            plane = ControlPlane(
+                store, instances, controller, shelf, self.router_url, lambda: self._ready
+            )
+            await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
+            # Others take over its share at once, while it finishes the claims that it has begun.
+            stack.push_async_callback(controller.finish_claims)
+            stack.push_async_callback(members.leave)
+            await members.join(self.member)
+            gc.freeze()
+            self._ready = True
+            api = machine.url_of(self.api_listener)
+            log.info(
+                "%s is ready: API at %s, link at port %d", self.member.name, api, self.member.port
+            )
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self._ready = False

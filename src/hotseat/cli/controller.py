@@ -1,0 +1,108 @@
+"""`hotseat controller`"""
+
+import contextlib
+import re
+import socket
+from pathlib import Path
+
+import click
+import uvloop
+
+from hotseat.cli import machine, options
+from hotseat.cli.connecting import given_token
+from hotseat.cli.log import logging_to_stderr
+from hotseat.cli.options import option
+from hotseat.cli.router import link_key
+from hotseat.model.errors import InvalidInput
+from hotseat.model.keys import NAME_PATTERN
+from hotseat.model.members import Member
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@option("--host", default="0.0.0.0", help="The address to listen on.")
+@option("--api-port", type=options.PORT, default=8081, help="The port of the admin API.")
+@option("--link-port", type=options.PORT, default=8082, help="For routers and other controllers.")
+@option("--name", help="Unique among the controllers. Default: the host's name.")
+@option("--advertise", required=True, metavar="IP", help="Where other controllers reach this one.")
+@option("--system-namespace", required=True, help="Where the controllers keep their Leases.")
+@option("--namespaces", metavar="A,B", help="The namespaces to serve. Default: all.")
+@option("--namespace-selector", metavar="LABELS", help="Serve the namespaces with these labels.")
+@option("--image", required=True, help="Hotseat's image, for agents and Python pools.")
+@option("--signing-key", type=_FILE, required=True, help="Signs assignments; Ed25519 in PEM.")
+@option("--registry", metavar="URL", help="Where uploaded code is kept; http:// for plain HTTP.")
+@option("--registry-config", type=_FILE, help="Its credentials, as Docker's config.json.")
+@option("--registry-ca", type=_FILE, help="Its certificate authority, in PEM.")
+@option("--router-url", metavar="URL", default="", help='Where "hotseat invoke" finds a router.')
+@option("--kubeconfig", type=_FILE, help="Default: the pod's service account.")
+@option("--api-qps", type=click.FloatRange(0, min_open=True), default=200.0, help="Calls a second.")
+@option("--api-burst", type=click.IntRange(1), default=400, help="Calls that may come at once.")
+def controller(
+    host: str,
+    api_port: int,
+    link_port: int,
+    name: str | None,
+    advertise: str,
+    system_namespace: str,
+    namespaces: str | None,
+    namespace_selector: str | None,
+    image: str,
+    signing_key: Path,
+    registry: str | None,
+    registry_config: Path | None,
+    registry_ca: Path | None,
+    router_url: str,
+    kubeconfig: Path | None,
+    api_qps: float,
+    api_burst: int,
+) -> None:
+    """Run one controller on Kubernetes. The Helm chart sets all of this.
+
+    HOTSEAT_TOKEN is the admin token, and HOTSEAT_LINK_KEY what routers and controllers share.
+    """
+    # Only now, or "hotseat --help" would wait for them.
+    from hotseat.backends.kubernetes.backend import KubernetesSettings
+    from hotseat.backends.kubernetes.pod_spec import PodSettings
+    from hotseat.cli.clustered import Clustered
+    from hotseat.snapshots.code_artifact import CodeRegistry
+    from hotseat.wire.tokens import Signer
+
+    token, key = given_token(), link_key()
+    if token is None:
+        raise click.UsageError("set HOTSEAT_TOKEN to the admin API's token")
+    if namespaces and namespace_selector:
+        raise click.UsageError("give --namespaces or --namespace-selector, not both")
+    name = name or socket.gethostname()
+    served = tuple((namespaces or "").replace(",", " ").split())
+    for word in (name, system_namespace, *served):
+        if not re.fullmatch(NAME_PATTERN, word):
+            raise InvalidInput(f'"{word}" is not a name; a name has only a-z, 0-9 and -')
+    signer = Signer(signing_key.read_bytes())
+    config, ca = (path.read_bytes() if path else None for path in (registry_config, registry_ca))
+    machine.raise_open_file_limit()
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(logging_to_stderr())
+        link = stack.enter_context(machine.listen(host, link_port, "--link-port"))
+        clustered = Clustered(
+            settings=KubernetesSettings(
+                kubeconfig=kubeconfig,
+                name=name,
+                system_namespace=system_namespace,
+                namespaces=served,
+                selector=namespace_selector,
+                pods=PodSettings(image=image, public_key=signer.public_pem),
+                qps=api_qps,
+                burst=api_burst,
+            ),
+            member=Member(name=name, host=advertise, port=link.getsockname()[1]),
+            signer=signer,
+            registry=CodeRegistry(registry, config, ca) if registry else None,
+            token=token,
+            link_key=key,
+            router_url=router_url,
+            api_listener=stack.enter_context(machine.listen(host, api_port, "--api-port")),
+            link_listener=link,
+        )
+        uvloop.run(clustered.run())
