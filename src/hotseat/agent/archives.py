@@ -1,6 +1,7 @@
 """Code as it arrived, kept by its sha256."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
 import tempfile
@@ -11,7 +12,11 @@ from pathlib import Path
 import aiohttp
 
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.resources import Code
+from hotseat.snapshots.code_artifact import code_layer, reference_of
 from hotseat.snapshots.code_pack import MAX_ARCHIVE_BYTES
+from hotseat.snapshots.registry import Registry
+from hotseat.wire.agent_calls import RegistryAccess
 
 # Code is uploaded before the function that names it is applied.
 _UNNAMED_SECONDS = 600
@@ -20,7 +25,8 @@ _PIECE_BYTES = 1024 * 1024
 
 
 class Archives:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, durable: bool = True) -> None:
+        self._durable = durable
         self._folder = folder
         folder.mkdir(exist_ok=True)
 
@@ -36,7 +42,7 @@ class Archives:
         return True
 
     async def receive(self, sha256: str, pieces: AsyncIterator[bytes]) -> None:
-        """Keep these bytes durably, if they have this digest. Raises InvalidInput."""
+        """Keep these bytes, if they have this digest. Raises InvalidInput."""
         digest, size = hashlib.sha256(), 0
         descriptor, draft = tempfile.mkstemp(dir=self._folder)
         try:
@@ -50,7 +56,8 @@ class Archives:
                 if digest.hexdigest() != sha256:
                     raise InvalidInput(f"the code's sha256 is {digest.hexdigest()}, not {sha256}")
                 file.flush()
-                await asyncio.to_thread(os.fsync, descriptor)
+                if self._durable:
+                    await asyncio.to_thread(os.fsync, descriptor)
             os.replace(draft, self.path(sha256))
         finally:
             Path(draft).unlink(missing_ok=True)
@@ -71,6 +78,17 @@ class Archives:
             raise HotseatError(f"code.url cannot be reached: {error}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise HotseatError(f"downloading code.url failed: {type(error).__name__}") from None
+
+    async def pull(self, code: Code, access: RegistryAccess) -> str:
+        """Keep the archive that `code.oci` names, and give its sha256. Raises HotseatError."""
+        async with Registry(access) as registry:
+            layer = await code_layer(registry, code)
+            sha256 = layer.digest.removeprefix("sha256:")
+            if not self.refresh(sha256):
+                blob = registry.blob(reference_of(code).repository, layer)
+                async with contextlib.aclosing(blob) as pieces:
+                    await self.receive(sha256, pieces)
+        return sha256
 
     def sweep(self, named: Collection[str]) -> None:
         for path in self._folder.iterdir():

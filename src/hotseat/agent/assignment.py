@@ -1,58 +1,87 @@
 """Turning a claimed instance into its seat's server."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import unquote, urlsplit
 
-from hotseat.agent.code_store import CodeStore
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.resources import Code, Program, Runtime
-from hotseat.wire.assigning import ask, until_ready
-from hotseat.wire.control import Assignment, InstanceFolder
+from hotseat.wire import assigning
+from hotseat.wire.control import Answer, Assignment, InstanceFolder
+
+if TYPE_CHECKING:  # A pod's agent starts without it.
+    from hotseat.agent.code_store import CodeStore
 
 DEFAULT_HANDLER = "main:app"
+
+
+Ask = Callable[[InstanceFolder, Assignment], Awaitable[Answer | None]]
+
+
+class CodeSource(Protocol):
+    async def place(self, code: Code, target: str) -> None:
+        """Fill an empty folder with the code. Raises HotseatError or OSError."""
 
 
 class Agent:
     """The agent of all instances on one machine. It is on no request's path."""
 
-    def __init__(self, code: CodeStore, folder_of: Callable[[Instance], InstanceFolder]) -> None:
+    def __init__(self, code: "CodeStore", folder_of: Callable[[Instance], InstanceFolder]) -> None:
         self._code = code
         self._folder_of = folder_of
 
-    async def prepare(self, code: Code) -> None:
+    async def prepare(self, code: Code, namespace: str | None = None) -> None:
         await self._code.prepare(code)
 
     async def sweep(self, in_use: Iterable[Code]) -> None:
         await self._code.sweep(in_use)
 
     async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
-        folder = self._folder_of(instance)
-        if instance.runtime is Runtime.HTTP:
-            _check_untouched(folder)
-        if program.code is not None:
-            await self._place(program.code, folder)
-        if instance.runtime is Runtime.HTTP:
-            return
-        try:
-            answer = await ask(folder, _assignment(instance, program, env, folder))
-        except OSError:
-            raise InstanceGone("its instance had gone") from None
-        if answer and answer["error"]:
-            raise StartFailed(answer["error"])
-        if instance.runtime is Runtime.EXEC:
-            await until_ready(instance.host, instance.port, instance.readiness_path)
-        elif answer is None:
-            raise StartFailed("its process ended while loading the code")
+        await assign(instance, program, env, self._folder_of(instance), self._code, assigning.ask)
 
-    async def _place(self, code: Code, folder: InstanceFolder) -> None:
-        try:
-            await self._code.place(code, folder.code)
-            for name in os.listdir(folder.code):
-                if name != "__pycache__":
-                    os.symlink(f"../code/{name}", os.path.join(folder.workspace, name))
-        except (HotseatError, OSError) as error:
-            raise StartFailed("its code cannot be put in place", str(error)) from None
+
+async def assign(
+    instance: Instance,
+    program: Program,
+    env: dict[str, str],
+    folder: InstanceFolder,
+    source: CodeSource,
+    ask: Ask,
+) -> None:
+    """Return once the instance serves this program. Raises StartFailed."""
+    if instance.runtime is Runtime.HTTP:
+        _check_untouched(folder)
+    if program.code is not None:
+        await _place(program.code, folder, source)
+    if instance.runtime is Runtime.HTTP:
+        return
+    try:
+        answer = await ask(folder, _assignment(instance, program, env, folder))
+    except OSError:
+        raise InstanceGone("its instance had gone") from None
+    if answer and answer["error"]:
+        raise StartFailed(answer["error"])
+    if instance.runtime is Runtime.EXEC:
+        await assigning.until_ready(instance.host, instance.port, instance.readiness_path)
+    elif answer is None:
+        raise StartFailed("its process ended while loading the code")
+
+
+def download_name(code: Code) -> str | None:
+    """The name that a download has if it is a single file; None for all other code."""
+    return unquote(urlsplit(code.url).path.rpartition("/")[2]) if code.url else None
+
+
+async def _place(code: Code, folder: InstanceFolder, source: CodeSource) -> None:
+    try:
+        await source.place(code, folder.code)
+        for name in os.listdir(folder.code):
+            if name != "__pycache__":
+                os.symlink(f"../code/{name}", os.path.join(folder.workspace, name))
+    except (HotseatError, OSError) as error:
+        raise StartFailed("its code cannot be put in place", str(error)) from None
 
 
 def _check_untouched(folder: InstanceFolder) -> None:

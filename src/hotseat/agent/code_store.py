@@ -10,14 +10,17 @@ from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import unquote, urlsplit
 
 from hotseat.agent.archives import Archives
+from hotseat.agent.assignment import download_name
 from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Code
 from hotseat.reconcile.tasks import Tasks
+from hotseat.snapshots.code_artifact import reference_of
 from hotseat.snapshots.code_unpack import unpack
+from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.folders import copy_tree, remove_tree
+from hotseat.wire.agent_calls import RegistryAccess
 
 # Up to this, copying on the spot is quicker than handing the work to a thread.
 _SMALL_FILES = 8
@@ -27,6 +30,8 @@ _SPARES_PER_TREE = 2
 
 # An archive's sha256 and, for a download, the name it has if it is a single file.
 _Source = tuple[str, str | None]
+# `code.oci` and `code.sha256`.
+_Artifact = tuple[str | None, str | None]
 _T = TypeVar("_T")
 
 
@@ -45,7 +50,8 @@ class CodeStore:
     """Without isolation only a copy keeps one tenant's write from another. Large code is compiled
     once and copied ahead of time, so that a claim merely renames a folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, docker_config: bytes | None = None) -> None:
+        self._docker_config = docker_config
         self.archives = Archives(folder / "archives")
         # Only the archives are written durably, so what an earlier run unpacked is not believed.
         (folder / "unpacked").mkdir(exist_ok=True)
@@ -54,6 +60,8 @@ class CodeStore:
         self._trees: dict[_Source, asyncio.Task[_Tree]] = {}
         # By URL too: one that hangs or fails must not hold up another that has the same bytes.
         self._downloads: dict[tuple[str, str], asyncio.Task[None]] = {}
+        # Each gives its archive's sha256, which a digest fixes for good.
+        self._pulls: dict[_Artifact, asyncio.Task[str]] = {}
         self._spares: OrderedDict[_Tree, list[str]] = OrderedDict()
         # The default thread pool is shared with claims, which must not wait behind this work.
         self._unpacking = asyncio.Semaphore(2)
@@ -82,7 +90,14 @@ class CodeStore:
 
     async def sweep(self, in_use: Iterable[Code]) -> None:
         """Remove all other code."""
-        sources = {_source(code) for code in in_use}
+        codes = list(in_use)
+        artifacts = {(code.oci, code.sha256) for code in codes}
+        sources = {_source(code) for code in codes if not code.oci}
+        for artifact, pull in list(self._pulls.items()):
+            if pull.done() and artifact in artifacts:
+                sources.add((pull.result(), None))
+            elif pull.done():
+                del self._pulls[artifact]
         doomed, self._leftovers = self._leftovers, []
         for source, task in list(self._trees.items()):
             if source not in sources and task.done() and not task.result().stocking:
@@ -94,14 +109,14 @@ class CodeStore:
         await asyncio.to_thread(self.archives.sweep, {sha256 for sha256, _ in sources})
 
     async def close(self) -> None:
-        for task in (*self._downloads.values(), *self._trees.values()):
+        for task in (*self._downloads.values(), *self._pulls.values(), *self._trees.values()):
             task.cancel()
         await self._tasks.close()
         for path in (*self._leftovers, Path(self._scratch)):
             await asyncio.to_thread(remove_tree, path)
 
     async def _tree(self, code: Code) -> _Tree:
-        source = _source(code)
+        source = (await self._pulled(code), None) if code.oci else _source(code)
         if source not in self._trees:
             await self._fetch(code.url, source[0])
         if source not in self._trees:
@@ -125,6 +140,24 @@ class CodeStore:
             raise _unstorable(error) from None
         finally:
             del self._downloads[url, sha256]
+
+    async def _pulled(self, code: Code) -> str:
+        artifact = code.oci, code.sha256
+        if artifact not in self._pulls:
+            self._pulls[artifact] = _shared(self._pull(code))
+        pull = self._pulls[artifact]
+        return pull.result() if pull.done() else await asyncio.shield(pull)
+
+    async def _pull(self, code: Code) -> str:
+        try:
+            host = reference_of(code).host
+            access = RegistryAccess(host=host, login=login_for(self._docker_config, host))
+            return await self.archives.pull(code, access)
+        except BaseException as error:
+            del self._pulls[code.oci, code.sha256]
+            if isinstance(error, OSError):
+                raise _unstorable(error) from None
+            raise
 
     async def _unpack(self, source: _Source) -> _Tree:
         sha256, name = source
@@ -191,8 +224,7 @@ def _unstorable(error: OSError) -> HotseatError:
 
 
 def _source(code: Code) -> _Source:
-    name = unquote(urlsplit(code.url).path.rpartition("/")[2]) if code.url else None
-    return code.sha256 or "", name
+    return code.sha256 or "", download_name(code)
 
 
 def _copy(tree: _Tree) -> str:

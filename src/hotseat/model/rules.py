@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hotseat.model.keys import parse_tenant
+from hotseat.model.references import parse_reference
 from hotseat.model.resources import (
     Code,
     EnvSource,
@@ -39,10 +40,8 @@ _NOT_IN_THIS_RELEASE: tuple[tuple[type, str, Callable[[Any], object], str, str],
     (Pool, "runtime", lambda s: s.runtime == "fission", "fission", "use python, http or exec"),
     (Pool, "isolation", lambda s: s.isolation == "bubblewrap", "bubblewrap", "use none"),
     (Pool, "memorySnapshots", lambda s: s.memory_snapshots, "memory snapshots", "use false"),
-    (Function, "code.oci", lambda s: s.code and s.code.oci, "OCI code", "use path, inline or url"),
     (Function, "auth", lambda s: s.auth == "token", "token authentication", "use none"),
     (Function, "concurrency", lambda s: s.concurrency, "concurrency limits", "use 0"),
-    (Function, "oneshot", lambda s: s.oneshot, "one-shot instances", "use false"),
     (Function, "state", lambda s: s.state != "none", "stateful seats", "use none"),
     (Function, "idleTimeout", lambda s: s.idle_timeout == "auto", "auto", "use 90s or never"),
     (Function, "scale.targetInFlight", lambda s: s.scale.target_in_flight, "targets", "remove it"),
@@ -167,7 +166,12 @@ def _code(code: Code) -> Mistakes:
     given = [name for name in ("path", "inline", "url", "oci") if getattr(code, name)]
     if len(given) != 1:
         problem = f"has {' and '.join(given)}" if given else "names no code"
-        yield "spec.code", f"{problem}; give exactly one of path, inline and url"
+        yield "spec.code", f"{problem}; give exactly one of path, inline, url and oci"
+    if code.oci:
+        try:
+            parse_reference(code.oci)
+        except ValueError as error:
+            yield "spec.code.oci", f"{quoted(code.oci)} {error}"
     if code.url and not _is_http_url(code.url):
         yield "spec.code.url", "not an HTTP(S) URL; write one such as https://example.com/app.zip"
     if code.url and not code.sha256:

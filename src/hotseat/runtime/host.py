@@ -16,7 +16,7 @@ import uvicorn
 from uvicorn.lifespan.on import LifespanOn
 
 from hotseat.runtime.asgi import App, Receive, Scope, Send
-from hotseat.runtime.fork_parent import Child, set_env
+from hotseat.runtime.fork_parent import set_env
 from hotseat.runtime.gate import Gate
 from hotseat.runtime.loading import NotAnApplication, load_app, print_import_failure
 from hotseat.wire import control
@@ -49,9 +49,11 @@ class _Server(uvicorn.Server):
 
 
 class Host:
-    """Made in the fork parent, so that instances share all that it loads."""
+    """Made in the fork parent, if there is one, so that instances share all that it loads."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, *, drain_seconds: int = _ABANDONED_WORK_SECONDS, remote_routers: bool = False
+    ) -> None:
         self._gate = Gate()
         self._config = uvicorn.Config(
             self._gate,
@@ -64,19 +66,20 @@ class Host:
             server_header=False,
             date_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_ABANDONED_WORK_SECONDS,
+            timeout_graceful_shutdown=drain_seconds,
             h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
         )
         self._config.load()
+        if remote_routers:
+            self._config.loaded_app = _as_if_from_loopback(self._config.loaded_app)
         self._new_loop = self._config.get_loop_factory() or asyncio.new_event_loop
 
-    def run(self, child: Child) -> None:
-        assert child.listener is not None
+    def run(self, control_socket: socket.socket, listener: socket.socket) -> None:
         loop = self._new_loop()
         server = _Server(self._config)
-        serving = loop.create_task(server.serve([child.listener]))
-        loop.run_until_complete(self._rehearse(server, child))
-        assignment, controller = loop.run_until_complete(_await_assignment(child.control))
+        serving = loop.create_task(server.serve([listener]))
+        loop.run_until_complete(self._rehearse(server, listener))
+        assignment, controller = loop.run_until_complete(_await_assignment(control_socket))
 
         # With no loop running, so that an import may call asyncio.run or query through Django.
         with controller:
@@ -102,14 +105,16 @@ class Host:
             self._gate.open(app, secret, lifespan.state)
         return lifespan
 
-    async def _rehearse(self, server: _Server, child: Child) -> None:
+    async def _rehearse(self, server: _Server, listener: socket.socket) -> None:
         """Serve one request now. A fork copies each page as it first writes to it, and that is
         most of what a first request would cost."""
         await server.listening.wait()
         secret = secrets.token_hex(16)
         compile("async def app(scope): return {'a': [scope]}", "<rehearsal>", "exec")
         await self._start(_rehearsal_app, secret)
-        reader, writer = await asyncio.open_connection(child.launch["host"], child.launch["port"])
+        host, port = listener.getsockname()[:2]
+        everywhere = host in ("0.0.0.0", "::")
+        reader, writer = await asyncio.open_connection("127.0.0.1" if everywhere else host, port)
         writer.write(
             b"GET / HTTP/1.1\r\nHost: rehearsal\r\nX-Forwarded-For: 127.0.0.1\r\n"
             b"Connection: close\r\n%b: %b\r\n\r\n" % (CLAIM_HEADER, secret.encode())
@@ -117,6 +122,16 @@ class Host:
         await reader.read()
         writer.close()
         self._gate.close()
+
+
+def _as_if_from_loopback(app: App) -> App:
+    """uvicorn believes `X-Forwarded-*` only from there. The gate admits nobody but a router."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["client"] = ("127.0.0.1", 0)
+        await app(scope, receive, send)
+
+    return serve
 
 
 async def _rehearsal_app(scope: Scope, receive: Receive, send: Send) -> None:

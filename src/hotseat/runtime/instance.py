@@ -17,16 +17,14 @@ from hotseat.wire.control import Answer, Assignment, Setup
 
 def run(channel: int, setup: Setup) -> None:
     """Returns in the parent once its controller has gone, and in an instance once it stops."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+    unbuffer_output()
     os.set_inheritable(channel, False)
     host = None
     if setup["hosts_python"]:
         from hotseat.runtime.host import Host
 
         host = Host()
-        _preload(setup["preload"])
+        preload(setup["preload"])
     gc.freeze()
 
     child = ForkParent(socket.socket(fileno=channel), listens=host is not None).serve()
@@ -34,15 +32,22 @@ def run(channel: int, setup: Setup) -> None:
         return
     gc.enable()
     if host is not None:
+        assert child.listener is not None
         _reseed()
-        host.run(child)
+        host.run(child.control, child.listener)
     elif child.launch["command"]:
         _become(child.launch["command"], None)
     else:
         _await_command(child)
 
 
-def _preload(modules: list[str]) -> None:
+def unbuffer_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+
+
+def preload(modules: list[str]) -> None:
     from hotseat.runtime.loading import print_import_failure
 
     try:

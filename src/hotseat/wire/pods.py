@@ -10,7 +10,7 @@ READY_PATH = "/ready"
 # The agent holds a probe for this long while the app starts, and answers the moment it is warm.
 PROBE_HOLD_SECONDS = 8
 
-# In an instance's folder, for `WAITER`.
+# In an instance's folder. A Python app holds the pipe open as `WAITER` does, but never reads it.
 WAKE_PIPE = "wake"
 START_SCRIPT = "start.sh"
 UNRUNNABLE_MARK = "unrunnable"

@@ -1,0 +1,169 @@
+"""The agent of one pod. `wire/agent_calls.py` describes what a controller says to it."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotseat.agent.assignment import assign
+from hotseat.agent.pod_apps import APPS
+from hotseat.agent.pod_code import PodCode, load_fetchers
+from hotseat.agent.serving import Reply, Request, Server
+from hotseat.model.errors import InstanceGone, StartFailed
+from hotseat.model.resources import Runtime
+from hotseat.model.values import from_json, to_json
+from hotseat.wire.agent_calls import (
+    ASSIGN,
+    MAX_DETAIL_CHARACTERS,
+    MAX_ORDER_BYTES,
+    START_FAILED,
+    Failure,
+    Order,
+)
+from hotseat.wire.control import InstanceFolder
+from hotseat.wire.pods import ASSIGN_PATH, CLAIM_PATH, PROBE_HOLD_SECONDS, READY_PATH
+from hotseat.wire.tokens import Audience, BadToken, Verifier
+
+log = logging.getLogger(__name__)
+
+_LAST_REPLY_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class SidecarSettings:
+    """`folder` is shared with the app. `state` is not, and outlasts a restart of the agent."""
+
+    identity: Audience
+    public_key: str
+    runtime: Runtime
+    readiness_path: str | None
+    folder: Path
+    state: Path
+    host: str
+    port: int
+    app_port: int
+
+
+class Sidecar:
+    def __init__(self, settings: SidecarSettings) -> None:
+        self._settings = settings
+        self._verifier = Verifier(settings.public_key, settings.identity)
+        self._folder = InstanceFolder(settings.folder)
+        self._app = APPS[settings.runtime](
+            self._folder, settings.host, settings.app_port, settings.readiness_path
+        )
+        self._mark = settings.state / "assigned"
+        # Nothing here will serve again: an earlier agent took an order, or the app has ended.
+        self._spent = self._mark.exists()
+        self._warm = asyncio.Event()
+        self._assignments: dict[str, asyncio.Task[Reply]] = {}  # At most one, by its body's hash.
+        self._proof: bytes | None = None
+
+    async def run(self) -> None:
+        """Serve until SIGTERM, and after that until the app has ended."""
+        stopping = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        server = Server(self._handle)
+        await server.start(self._settings.host, self._settings.port)
+        warming = asyncio.create_task(self._warm_up())
+        await stopping.wait()
+        await self._app.until_ended()
+        warming.cancel()
+        await server.close(_LAST_REPLY_SECONDS)
+
+    async def _warm_up(self) -> None:
+        await self._app.until_warm()
+        self._warm.set()
+        await asyncio.to_thread(load_fetchers)
+
+    async def _handle(self, request: Request) -> Reply:
+        call = request.method, request.path
+        if call == ("GET", READY_PATH):
+            return await self._ready()
+        if call == ("GET", CLAIM_PATH):
+            return await self._claim()
+        if call != ("POST", ASSIGN_PATH):
+            return _refusal(404, "it has no such call")
+        try:
+            return await self._take(request)
+        except BadToken as error:
+            return _refusal(401, str(error))
+
+    async def _ready(self) -> Reply:
+        if not self._spent:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(PROBE_HOLD_SECONDS):
+                    await self._warm.wait()
+        return Reply(200 if self._warm.is_set() and not self._spent else 503)
+
+    async def _claim(self) -> Reply:
+        if self._proof is None or not await self._runs():
+            return Reply(409)
+        return Reply(200, self._proof)
+
+    async def _runs(self) -> bool:
+        if not self._spent and not await self._app.runs():
+            self._spent = True
+        return not self._spent
+
+    async def _take(self, request: Request) -> Reply:
+        token = request.headers.get(b"authorization", b"").removeprefix(b"Bearer ")
+        grant = self._verifier.verify(token, ASSIGN)
+        if request.body_bytes > MAX_ORDER_BYTES:
+            return _refusal(413, "the order passes the limit of 16 MiB")
+        body = await request.body()
+        grant.check_body(body)
+        try:
+            order = from_json(body, Order)
+        except ValueError:
+            return _refusal(400, "the order cannot be read")
+        grant.check_seat(order.instance.seat)
+        if not self._assignments and not self._spent:
+            self._assignments[grant.body] = asyncio.create_task(self._fulfil(order))
+        if grant.body not in self._assignments:
+            return _refusal(409, "it has been assigned already")
+        reply = await asyncio.shield(self._assignments[grant.body])
+        if reply.status == 200 and not await self._runs():
+            return _refusal(410, "its app has ended")
+        return reply
+
+    async def _fulfil(self, order: Order) -> Reply:
+        assert order.instance.claim is not None
+        try:
+            self._mark.touch(exist_ok=False)
+            await self._warm.wait()
+            if not await self._runs():
+                raise InstanceGone("its app has ended")
+            await self._start(order)
+        except (InstanceGone, OSError) as error:
+            return _refusal(410, str(error))
+        except StartFailed as error:
+            log.warning("%s", error)
+            return _refusal(START_FAILED, error.summary, error.detail)
+        self._proof = hashlib.sha256(order.instance.claim.secret.encode()).hexdigest().encode()
+        return Reply(200)
+
+    async def _start(self, order: Order) -> None:
+        code = PodCode(self._settings.state, order.registry)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(self._app.watch_start())
+                await assign(
+                    order.instance, order.program, order.env, self._folder, code, self._app.ask
+                )
+                watching.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+
+def _refusal(status: int, summary: str, detail: str = "") -> Reply:
+    failure = Failure(summary=_sendable(summary), detail=_sendable(detail))
+    return Reply(status, to_json(failure))
+
+
+def _sendable(text: str) -> str:
+    return text[:MAX_DETAIL_CHARACTERS].encode(errors="replace").decode()

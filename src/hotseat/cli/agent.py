@@ -1,0 +1,56 @@
+"""`hotseat agent`."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+import click
+
+from hotseat.agent.pod_apps import APPS
+from hotseat.agent.sidecar import Sidecar, SidecarSettings
+from hotseat.cli.options import PORT, option
+from hotseat.model.resources import Runtime
+from hotseat.wire.tokens import Audience
+
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command()
+@option("--namespace", required=True, help="The pod's namespace.")
+@option("--name", required=True, help="The pod's name.")
+@option("--uid", required=True, help="The pod's uid.")
+@option("--public-key", required=True, metavar="PEM", help="Verifies the controllers' tokens.")
+@option("--runtime", required=True, type=click.Choice([r.value for r in APPS]), help="The pool's.")
+@option("--readiness-path", help="The pool's.")
+@option("--folder", required=True, type=_FOLDER, help="The folder that the app shares.")
+@option("--state-dir", required=True, type=_FOLDER, help="A folder that the app cannot see.")
+@option("--host", required=True, metavar="IP", help="The pod's address.")
+@option("--port", type=PORT, default=8079, help="The port for controllers, routers and probes.")
+@option("--app-port", type=PORT, default=8080, help="The app's port.")
+def agent(
+    namespace: str,
+    name: str,
+    uid: str,
+    public_key: str,
+    runtime: str,
+    readiness_path: str | None,
+    folder: Path,
+    state_dir: Path,
+    host: str,
+    port: int,
+    app_port: int,
+) -> None:
+    """Run the sidecar of a pod. Controllers start it; you do not."""
+    logging.basicConfig(format="%(message)s")
+    settings = SidecarSettings(
+        identity=Audience(namespace, name, uid),
+        public_key=public_key,
+        runtime=Runtime(runtime),
+        readiness_path=readiness_path,
+        folder=folder,
+        state=state_dir,
+        host=host,
+        port=port,
+        app_port=app_port,
+    )
+    asyncio.run(Sidecar(settings).run())
