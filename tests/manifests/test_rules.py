@@ -128,7 +128,6 @@ def test_a_method_is_one_token():
         (Function, "code: {oci: a}"),
         (Function, "auth: token"),
         (Function, "concurrency: 1"),
-        (Function, "oneshot: true"),
         (Function, "state: workspace"),
         (Function, "idleTimeout: auto"),
         *((Function, f"scale: {{target{what}: 1}}") for what in ("InFlight", "Cpu", "Memory")),

@@ -22,6 +22,9 @@ class LiveState(Protocol):
     async def delete_seat(self, key: SeatKey) -> bool:
         """False if there is no such seat."""
 
+    def controllers_linked(self) -> int:
+        """This one, and the others in the ring that it can talk to."""
+
     def totals(self) -> tuple[int, Counter[ErrorCode]]:
         """Requests that the routers took, and the errors that they answered."""
 

@@ -31,6 +31,11 @@ class _Collector:
         seats = {i.seat for i in living if i.phase is Phase.SERVING}
         yield GaugeMetricFamily("hotseat_seats", "Seats that have an instance.", len(seats))
 
+        linked = self._plane.live.controllers_linked()
+        yield GaugeMetricFamily(
+            "hotseat_controllers_linked", "This controller, and those that it reaches.", linked
+        )
+
         requests, by_code = self._plane.live.totals()
         yield CounterMetricFamily("hotseat_requests", "Requests that routers took.", requests)
         errors = CounterMetricFamily("hotseat_errors", "Hotseat's own errors.", labels=["code"])

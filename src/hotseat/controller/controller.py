@@ -53,6 +53,9 @@ class Controller:
     async def delete_seat(self, key: SeatKey) -> bool:
         return await self._seats.delete(key)
 
+    def controllers_linked(self) -> int:
+        return 1 + len(self.mesh.shares.linked & self.mesh.shares.members.keys())
+
     def totals(self) -> tuple[int, Counter[ErrorCode]]:
         return self.mesh.routers.totals()
 

@@ -85,6 +85,7 @@ class Pools:
                 supply.waiters.remove(waiter)
             elif not waiter.cancelled() and not waiter.exception():
                 supply.reserved.discard(waiter.result().key)
+                supply.contested.add(waiter.result().key)
             self._hand_out(supply)
             self._queue.add_after(key, 0 if supply.waiters else _REFILL_DELAY_SECONDS)
 
@@ -92,7 +93,9 @@ class Pools:
         key, version, waiters = supply.key, supply.current, supply.waiters
         if waiters and not supply.full:
             warm = supply.unclaimed(Phase.WARM, version)
-            candidates = deque(self._mesh.shares.candidates(warm, self._mesh.others_demand(key)))
+            supply.contested.intersection_update(instance.key for instance in warm)
+            ranked = self._mesh.shares.candidates(warm, self._mesh.others_demand(key))
+            candidates = deque(sorted(ranked, key=lambda i: i.key in supply.contested))
             while candidates and waiters:
                 if not (waiter := waiters.popleft()).cancelled():
                     supply.reserved.add(candidates[0].key)

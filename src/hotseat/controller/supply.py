@@ -24,6 +24,7 @@ class Supply:
     good: PoolVersion | None
     waiters: deque[asyncio.Future[Instance]] = field(default_factory=deque)
     reserved: set[Key] = field(default_factory=set)
+    contested: set[Key] = field(default_factory=set)  # were reserved in vain, so they come last
     failures: dict[str, StartFailed] = field(default_factory=dict)  # by revision
     backoffs: dict[str, Backoff] = field(default_factory=dict)
     status_written_at: float = -math.inf
