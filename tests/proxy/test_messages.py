@@ -226,7 +226,7 @@ def test_an_early_response_is_not_lost_when_the_upstream_closes_under_the_upload
     def answer_just_before_the_next_write():
         upstream.send(b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
         upstream.reset()
-        next(iter(rig.proxy.callers)).data_received(b"more")
+        next(iter(rig.proxy.callers)).receive(b"more")
 
     rig.inside(answer_just_before_the_next_write)
     assert caller.message().status == 413

@@ -32,7 +32,7 @@ class Caller(Connection):
     address: str
 
     def __init__(self, proxy: Proxy) -> None:
-        super().__init__()
+        super().__init__(proxy.batch)
         self.proxy = proxy
         self.exchange: Exchange | None = None
         self.memo: Any = None  # for the handler: what it has worked out about this connection
@@ -53,7 +53,7 @@ class Caller(Connection):
         self.proxy.connections.add(self)
         self.proxy.callers.add(self)
 
-    def data_received(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
         if not self._closing:
             self._unread += data
             self.advance()
@@ -154,6 +154,7 @@ class Caller(Connection):
         self._unread = b""
         self._waiting_since = 0.0
         self.regulate()
+        self.flush()
         if not self.transport.is_closing():
             self.transport.write_eof()
 
@@ -161,6 +162,7 @@ class Caller(Connection):
         """Close so that the caller cannot take a part of a response for the whole."""
         self._closing = True
         self._unread = b""
+        self.flush()
         sock = self.transport.get_extra_info("socket")
         if sock is not None:
             with contextlib.suppress(OSError):
@@ -181,6 +183,7 @@ class Caller(Connection):
             self.exchange.connection.pause_reading(False)
 
     def eof_received(self) -> None:
+        self._batch.run()
         self._closing = True
         self._unread = b""
         exchange = self.exchange

@@ -120,6 +120,8 @@ class Exchange:
             held,
         )
         connection.write(b"".join(parts))
+        if self.caller.write_paused:
+            connection.pause_reading(True)
         if held:
             if len(held) > MAX_HELD_BYTES:
                 self.held = None

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 
 from hotseat.proxy.caller import Caller
-from hotseat.proxy.connection import Connection
+from hotseat.proxy.connection import Batch, Connection
 from hotseat.proxy.heads import Names, UsualResponses
 from hotseat.proxy.splicing import Splicer
 from hotseat.proxy.terms import Handler, Timeouts
@@ -39,6 +39,7 @@ class Proxy:
         self.timeouts = timeouts or Timeouts()
         self.connections: set[Connection] = set()
         self.callers: set[Caller] = set()
+        self.batch = Batch()
         self.splicer = Splicer()
         self.draining = False
         self._drained = asyncio.Event()

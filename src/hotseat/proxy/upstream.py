@@ -61,7 +61,7 @@ class UpstreamConnection(Connection):
     """Reads responses, and hands them to the exchange that it is lent to."""
 
     def __init__(self, proxy: Proxy, upstream: Upstream) -> None:
-        super().__init__()
+        super().__init__(proxy.batch)
         self.exchange: Exchange | None = None
         self.reused = False
         self.answered = False
@@ -77,6 +77,13 @@ class UpstreamConnection(Connection):
         self._proxy.connections.add(self)
 
     def data_received(self, data: bytes) -> None:
+        # Not left to the batch, in which a request could take these bytes for its response.
+        if self.exchange is None:
+            self.close()
+        else:
+            Connection.data_received(self, data)
+
+    def receive(self, data: bytes) -> None:
         exchange = self.exchange
         if exchange is None:
             self.close()
@@ -169,11 +176,14 @@ class UpstreamConnection(Connection):
         exchange.finish()
 
     def eof_received(self) -> None:
+        self.transport.abort()  # First, so that no request in the batch picks this connection.
+        self._batch.run()
         if self.exchange is not None:
             self.exchange.upstream_closed(cleanly=True)
         self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._batch.run()
         if self.exchange is not None:
             self._read_last_words()
         if self.exchange is not None:
@@ -185,7 +195,7 @@ class UpstreamConnection(Connection):
         transport then stops reading with that answer still in the socket."""
         with contextlib.suppress(OSError):
             if data := os.read(self.descriptor(), _MAX_LAST_WORDS_BYTES):
-                self.data_received(data)
+                self.receive(data)
 
     def close(self) -> None:
         self.exchange = None
@@ -197,6 +207,7 @@ class UpstreamConnection(Connection):
     def close_after_writing(self) -> None:
         self.exchange = None
         self._idle_since = 0.0
+        self.flush()
         self.transport.close()
 
     def resume_writing(self) -> None:
