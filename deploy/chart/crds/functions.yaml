@@ -62,7 +62,7 @@ spec:
                 type: string
                 pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
               code:
-                description: One of `path`, `inline` and `url`.
+                description: One of `path`, `inline`, `url` and `oci`.
                 type: object
                 properties:
                   path:
@@ -78,6 +78,7 @@ spec:
                     description: Required with `url`. With `path`, applying the manifest sets it.
                     type: string
                   oci:
+                    description: A code artifact in a registry, as `HOST/REPOSITORY@sha256:DIGEST`.
                     type: string
                   exclude:
                     description: '`path`: names or globs left out. The state folder always is.'
@@ -188,6 +189,7 @@ spec:
                 - rule: '!has(self.min) || self.min <= (has(self.max) ? self.max : 10)'
                   message: min is above max, which is 10 by default; lower it, or raise max
               oneshot:
+                description: A fresh instance for each request; `scale.max` at once.
                 type: boolean
               idleTimeout:
                 description: A seat with no open request for this long is reaped.

@@ -12,6 +12,7 @@ import msgspec
 
 from hotseat import __version__
 from hotseat.backends.kubernetes.credentials import Access, Credentials
+from hotseat.backends.kubernetes.decoding import decode
 from hotseat.backends.kubernetes.objects import Address
 from hotseat.backends.kubernetes.rate_limit import RateLimit, Urgency
 from hotseat.model.errors import HotseatError
@@ -145,7 +146,7 @@ class Client:
                 # Paging took longer than the server keeps history, and might again.
                 items, paging = [], {}
                 continue
-            page = decoder.decode(answer)
+            page = decode(decoder, answer)
             items += page.items or ()
             if not page.metadata.next:
                 return items, int(page.metadata.resource_version)

@@ -73,7 +73,7 @@ class Events:
         events = []
         for found in await asyncio.gather(*map(self._list, namespaces)):
             for kept in found:
-                with contextlib.suppress(KeyError, msgspec.DecodeError):
+                with contextlib.suppress(KeyError, msgspec.DecodeError, RecursionError):
                     event = from_json(kept.metadata.annotations[_DETAILS], Event)
                     event = replace(event, namespace=kept.key.namespace, message=kept.message)
                     events.append((kept.version, event))

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from hotseat.backends.kubernetes.client import Client, Refused, Unreachable, Verb, refusal
+from hotseat.backends.kubernetes.decoding import decode
 from hotseat.backends.kubernetes.objects import Address, Object, selector_for
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.model.errors import HotseatError
@@ -31,6 +32,7 @@ class _Notice(msgspec.Struct):
 
 
 _NOTICE = msgspec.json.Decoder(_Notice)
+_OBJECT = msgspec.json.Decoder(Object)
 
 
 class Informer(Generic[T]):
@@ -121,7 +123,7 @@ class Informer(Generic[T]):
             "delete", self.address.at(known.key), options, urgency=urgency
         )
         # The answer is a Status, or the object whether or not it lingers.
-        left = msgspec.json.decode(answer, type=Object).metadata
+        left = decode(_OBJECT, answer).metadata
         if left.deletion_timestamp and (left.deletion_grace_period_seconds or left.finalizers):
             self.learn(answer)
         else:
@@ -141,7 +143,7 @@ class Informer(Generic[T]):
 
     def learn(self, answer: bytes) -> T:
         """Take in an object that the server answered a call with."""
-        found = self._decoder.decode(answer)
+        found = decode(self._decoder, answer)
         if found.version <= self._position or self._emptied:
             return found
         if self._told_while_listing is not None:
@@ -196,7 +198,7 @@ class Informer(Generic[T]):
         for key, item in listed.items():
             if key in told:
                 self._offer(item)
-            elif self.objects.get(key) != item:
+            elif (held := self.objects.get(key)) is None or held.metadata != item.metadata:
                 self._put(item)
         self.synced.set()
 
@@ -220,7 +222,7 @@ class Informer(Generic[T]):
             async for chunk in chunks:
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
-                    self._apply(_NOTICE.decode(line))
+                    self._apply(decode(_NOTICE, line))
         if rest:
             raise Unreachable(f"the watch of {self.address.plural} was cut short")
 
@@ -228,9 +230,9 @@ class Informer(Generic[T]):
         if notice.type == "ERROR":
             raise refusal(bytes(notice.object))
         if notice.type == "BOOKMARK":
-            self._position = msgspec.json.decode(notice.object, type=Object).version
+            self._position = decode(_OBJECT, notice.object).version
             return
-        found = self._decoder.decode(notice.object)
+        found = decode(self._decoder, notice.object)
         self._position = found.version
         if notice.type != "DELETED":
             self._offer(found)

@@ -213,16 +213,15 @@ class KubernetesInstances:
     def _describe(self, name: str, pool: Key, uid: str, version: PoolVersion) -> dict[str, Any]:
         spec = version.spec
         pod = pod_for(name, pool, spec, self._settings)
-        given = pod.get("metadata") or {}
+        given = pod["metadata"]
         origin = Origin(runtime=spec.runtime, readiness_path=spec.readiness_path, created_at=now())
         ours = {**MANAGED_BY, pods.POOL_LABEL: pool.name, pods.REVISION_LABEL: version.revision}
         owner = {"apiVersion": API_VERSION, "kind": "Pool", "name": pool.name, "uid": uid}
         metadata = {
             "name": name,
             "namespace": pool.namespace,
-            "labels": _without_marks(given.get("labels")) | ours,
-            "annotations": _without_marks(given.get("annotations"))
-            | {pods.ORIGIN: to_json(origin).decode()},
+            "labels": given.get("labels", {}) | ours,
+            "annotations": given.get("annotations", {}) | {pods.ORIGIN: to_json(origin).decode()},
             "ownerReferences": [{**owner, "controller": True}],
         }
         return {**pod, "metadata": given | metadata}
@@ -246,9 +245,3 @@ class KubernetesInstances:
 
 def _pointer(annotation: str) -> str:
     return f"/metadata/annotations/{annotation.replace('/', '~1')}"
-
-
-def _without_marks(given: object) -> dict[str, Any]:
-    """A podTemplate cannot make a pod look claimed."""
-    marks = (pods.FUNCTION_LABEL, pods.SEAT_LABEL, pods.CLAIM, *pods.SINCE.values())
-    return {k: v for k, v in given.items() if k not in marks} if isinstance(given, dict) else {}

@@ -107,7 +107,7 @@ def as_instance(pod: Pod) -> Instance:
     try:
         origin = from_json(metadata.annotations[ORIGIN], Origin)
         claim, marks = _claim(pod), _marks(pod)
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, RecursionError):
         flaw = "has annotations that Hotseat did not write"
         if SINCE[Phase.DRAINING] in metadata.annotations:
             marks = {Phase.DRAINING: origin.created_at}

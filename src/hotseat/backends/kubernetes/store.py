@@ -110,6 +110,7 @@ class KubernetesStore:
             except InvalidInput as error:
                 self._mistakes[name] = forms.explain(str(error))
                 log.warning("%s", self._mistakes[name])
+                resource = resource or forms.last_good(kind, new)
         if name in self._mistakes:
             self._to_mark.add(name)
         if resource is not None:

@@ -1,6 +1,6 @@
 """Reading a stored pool or function, which `kubectl` may have written without Hotseat's checks."""
 
-import copy
+import contextlib
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +8,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from hotseat.backends.kubernetes.decoding import decode
 from hotseat.backends.kubernetes.objects import Custom
 from hotseat.model import manifest
-from hotseat.model.resources import API_VERSION, Metadata, Resource
+from hotseat.model.errors import InvalidInput
+from hotseat.model.resources import API_VERSION, Metadata, Pool, Resource
 from hotseat.model.values import from_plain, to_plain, without_defaults
 
 # Lists the labels and annotations that `write` set, as those alone are its to remove.
@@ -21,13 +23,14 @@ INVALID = "hotseat.dev/invalid"
 
 _HIDDEN = (OWN_KEYS, INVALID, "kubectl.kubernetes.io/last-applied-configuration")
 _SOURCE = "stored.json"
+_SPEC = msgspec.json.Decoder(dict[str, Any])
 
 Place = tuple[str | int, ...]
 
 
 def read_resource(kind: type[Resource], stored: Custom) -> Resource:
     """Canonical and checked, with relative paths left as written. Raises InvalidInput."""
-    spec = copy.deepcopy(stored.spec)
+    spec = decode(_SPEC, msgspec.json.encode(stored.spec))
     relative = dict(_relative_paths(spec))
     for place, path in relative.items():
         _set(spec, place, f"/{path}")
@@ -45,6 +48,14 @@ def read_resource(kind: type[Resource], stored: Custom) -> Resource:
             _set(spec, place, path)
         resource = replace(resource, spec=from_plain(spec, type(resource.spec)))
     return resource
+
+
+def last_good(kind: type[Resource], stored: Custom) -> Resource | None:
+    """For a controller that never saw a valid spec. Only a pool's status holds a whole one."""
+    if kind is Pool and (version := stored.status.get("lastGood")):
+        with contextlib.suppress(InvalidInput):
+            return read_resource(kind, replace(stored, spec=version["spec"]))
+    return None
 
 
 def explain(mistakes: str) -> str:
