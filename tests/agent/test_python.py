@@ -1,11 +1,15 @@
+import contextlib
 import hashlib
+import http.client
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from msgspec.structs import replace
 
 from harness import PROBE, until
 from harness.pods import kill, program
+from harness.registry_relay import Reply, relay
 from harness.server import send
 from hotseat.model.errors import InstanceGone, StartFailed
 
@@ -77,10 +81,8 @@ def test_an_order_under_way_is_shared_with_its_repeat_and_shuts_out_another(pod,
 
 
 def test_an_agent_that_starts_again_takes_no_second_order(pod):
-    one = pod(runtime="python")
-    one.assign(program(code={"inline": CALLER}))
-    forwarded = {"X-Forwarded-For": "192.0.2.1, 192.0.2.2", "X-Forwarded-Proto": "https"}
-    assert one.get(**forwarded).body == b"https 192.0.2.2"
+    one = pod()
+    one.assign(PROBE_PROGRAM)
     kill(one.agent)
     with pytest.raises(InstanceGone, match="cannot be reached"):
         one.assign(PROBE_PROGRAM)
@@ -88,6 +90,33 @@ def test_an_agent_that_starts_again_takes_no_second_order(pod):
     assert (one.ask("/claim"), one.ask("/ready")) == (409, 503)
     with pytest.raises(InstanceGone, match="assigned already"):
         one.assign(PROBE_PROGRAM, instance=one.instance("other"))
+
+
+def test_the_app_sees_the_caller_behind_a_router_at_another_address(pod):
+    one = pod()
+    one.assign(program(code={"inline": CALLER}))
+    headers = {
+        "X-Hotseat-Claim": one.secret,
+        "X-Forwarded-For": "192.0.2.1, 192.0.2.2",
+        "X-Forwarded-Proto": "https",
+    }
+    router = http.client.HTTPConnection("127.0.0.1", one.port, source_address=("127.0.0.2", 0))
+    with contextlib.closing(router):
+        router.request("GET", "/", headers=headers)
+        assert router.getresponse().read() == b"https 192.0.2.2"
+
+
+def test_an_order_whose_answer_was_lost_is_sent_again(pod):
+    one = pod()
+
+    def lose_first(call):
+        reply = call.relayed()
+        return Reply(200, body=b"lost", cut=0) if len(front.calls) == 1 else reply
+
+    with relay(one.agent_port, lose_first) as front:
+        one.assign(PROBE_PROGRAM, instance=replace(one.instance(), agent_port=front.server_port))
+    assert len(front.calls) == 2
+    assert one.get().status == 200
 
 
 def test_code_that_fails_to_load_is_the_functions_fault(pod):
