@@ -62,7 +62,7 @@ def test_an_empty_ring_owns_everything_and_one_that_has_left_owns_nothing():
     seat = SeatKey(Key("default", "app"), "acme")
     assert shares("me", []).owns(seat)
     assert shares("me", []).server_of(seat) == "me"
-    assert shares("me", []).candidates(PODS, ()) == PODS
+    assert list(shares("me", []).candidates(PODS, ())) == PODS
     assert not shares("me", ["other"]).owns(seat)
 
 
@@ -70,7 +70,7 @@ def test_a_controller_tries_its_own_share_first_and_then_the_whole_pool():
     view = shares("a", "abc")
     own = [pod for pod in PODS if view.owns(pod.key)]
 
-    candidates = view.candidates(PODS, ())
+    candidates = list(view.candidates(PODS, ()))
 
     assert 0 < len(own) < len(PODS) == len(candidates)
     assert candidates[: len(own)] == own

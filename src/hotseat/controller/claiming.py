@@ -52,7 +52,7 @@ class Claimer:
         program = attempt.option.version.program
         env = await self._world.backend.read_env(attempt.pool.namespace, program.env_from)
         for _ in range(_MAX_LOST):
-            instance = await self._claim(attempt)
+            instance = await self.claim(attempt)
             try:
                 await self._assign(instance, attempt, env | program.env)
                 return await self._world.backend.advance(instance, Phase.SERVING)
@@ -64,7 +64,8 @@ class Claimer:
             f"{_MAX_LOST} instances in a row were lost as they were claimed", str(last)
         )
 
-    async def _claim(self, attempt: Attempt) -> Instance:
+    async def claim(self, attempt: Attempt) -> Instance:
+        """Win one warm instance for the seat. Raises PoolFailed."""
         for _ in range(_MAX_CONFLICTS):
             async with self._pools.reserve(attempt.pool) as (warm, start):
                 claim = Claim(

@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.supply import Supply
@@ -84,27 +83,40 @@ class Pools:
             if waiter in supply.waiters:
                 supply.waiters.remove(waiter)
             elif not waiter.cancelled() and not waiter.exception():
-                supply.reserved.discard(waiter.result().key)
-                supply.contested.add(waiter.result().key)
+                tried = waiter.result().key
+                supply.reserved.discard(tried)
+                if (now := self._world.instances.get(tried)) and now.phase is Phase.WARM:
+                    supply.contested.add(tried)
             self._hand_out(supply)
             self._queue.add_after(key, 0 if supply.waiters else _REFILL_DELAY_SECONDS)
 
     def _hand_out(self, supply: Supply) -> None:
         key, version, waiters = supply.key, supply.current, supply.waiters
         if waiters and not supply.full:
-            warm = supply.unclaimed(Phase.WARM, version)
-            supply.contested.intersection_update(instance.key for instance in warm)
-            ranked = self._mesh.shares.candidates(warm, self._mesh.others_demand(key))
-            candidates = deque(sorted(ranked, key=lambda i: i.key in supply.contested))
-            while candidates and waiters:
-                if not (waiter := waiters.popleft()).cancelled():
-                    supply.reserved.add(candidates[0].key)
-                    waiter.set_result(candidates.popleft())
+            candidates = self._candidates(supply)
+            while waiters:
+                if waiters[0].cancelled():
+                    waiters.popleft()
+                elif instance := next(candidates, None):
+                    supply.reserved.add(instance.key)
+                    waiters.popleft().set_result(instance)
+                else:
+                    break
         failure = supply.failures.get(version.revision)
         about_to_try = self._mesh.shares.owns(key) and supply.pause(version) <= 0
         if failure and not about_to_try and not supply.unclaimed(Phase.STARTING, version):
             _fail_waiters(supply, failure)
         self._mesh.share_demand(key, len(waiters))
+
+    def _candidates(self, supply: Supply) -> Iterator[Instance]:
+        warm = supply.each_unclaimed(Phase.WARM, supply.current)
+        last = []
+        for instance in self._mesh.shares.candidates(warm, self._mesh.others_demand(supply.key)):
+            if instance.key in supply.contested:
+                last.append(instance)
+            else:
+                yield instance
+        yield from last
 
     def _look_at(self, key: Key) -> None:
         # At once: the reconciler may be in the middle of a slow write.
@@ -139,10 +151,12 @@ class Pools:
     def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
         instance = new or old
         assert instance is not None
+        supply, revision = self._supplies.get(instance.pool), instance.pool_revision
+        if supply and not (new and new.phase is Phase.WARM):
+            supply.contested.discard(instance.key)
         if new is not None and new.alive_in(Phase.CLAIMED, Phase.SERVING):
             self._queue.add_after(instance.pool, _REFILL_DELAY_SECONDS)
             return
-        supply, revision = self._supplies.get(instance.pool), instance.pool_revision
         if supply and new and new.alive_in(Phase.WARM) and (not old or old.phase is Phase.STARTING):
             supply.failures.pop(revision, None)
             if revision == supply.newest.revision:

@@ -1,6 +1,6 @@
 """Which part of the work is this controller's."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from hotseat.decisions.ring import Ring
 from hotseat.model.instances import Instance
@@ -28,20 +28,22 @@ class Shares:
         reached, whoever would own it next."""
         return self._ring.owner(_spell(seat), {self.me, *self.linked}) or self.me
 
-    def candidates(self, warm: Iterable[Instance], in_need: Collection[str]) -> list[Instance]:
+    def candidates(self, warm: Iterable[Instance], in_need: Collection[str]) -> Iterator[Instance]:
         """The warm instances that this controller may claim, best first.
 
         Its own share comes first, oldest first. The rest follows from the other end, which their
         owners reach last; and that rest is shared out again among those who are short as well.
         """
-        mine, others = [], []
-        rivals = {self.me, *in_need}
+        others = []
         for instance in warm:
             if self.owns(instance.key):
-                mine.append(instance)
-            elif self._ring.owner(_spell(instance.key), rivals) in (self.me, None):
+                yield instance
+            else:
                 others.append(instance)
-        return mine + others[::-1]
+        rivals = {self.me, *in_need}
+        for instance in reversed(others):
+            if self._ring.owner(_spell(instance.key), rivals) in (self.me, None):
+                yield instance
 
     def changed(self) -> None:
         for listener in self.on_change:

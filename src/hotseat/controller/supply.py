@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -43,11 +44,15 @@ class Supply:
         return pool is not None and held >= pool.spec.max_instances
 
     def unclaimed(self, phase: Phase, version: PoolVersion) -> list[Instance]:
-        return [
+        return list(self.each_unclaimed(phase, version))
+
+    def each_unclaimed(self, phase: Phase, version: PoolVersion) -> Iterator[Instance]:
+        """Lazy, so that a claim does not pay for the size of its pool."""
+        return (
             i
             for i in self.world.in_phase[self.key, phase]
             if not i.ended and i.pool_revision == version.revision and i.key not in self.reserved
-        ]
+        )
 
     def pause(self, version: PoolVersion) -> float:
         """Seconds until this version may be started again."""
