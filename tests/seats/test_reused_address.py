@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import sys
 
@@ -21,7 +22,7 @@ def squeeze_ports(tmp_path, first, count, *, locked=True):
         lines += ["Ports.hold = lambda self, port: True"]
         lines += ["import hotseat.backends.local.ports as p; p._is_free = lambda port: True"]
     (tmp_path / "sitecustomize.py").write_text("\n".join(lines))
-    return {"PYTHONPATH": str(tmp_path)}
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.getenv("PYTHONPATH")]))}
 
 
 def free_ports(count):
