@@ -1,0 +1,11 @@
+"""The parts of the benchmark. Each is a module with `measure(run)`, listed here."""
+
+from collections.abc import Callable
+
+from benchmarks.figures import Figure, Run
+from benchmarks.parts import large_response, warm_request
+
+PARTS: dict[str, Callable[[Run], list[Figure]]] = {
+    "warm-request": warm_request.measure,
+    "large-response": large_response.measure,
+}

@@ -1,0 +1,82 @@
+"""The real `hotseat up`, with one pool and one function."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.calling import FUNCTION, get, get_if_ok
+from benchmarks.errors import CannotMeasure
+from benchmarks.processes import HOST, Child, clean_env, free_port, running, uninterrupted
+
+_HOTSEAT = (sys.executable, "-m", "hotseat")
+_PAGE = 500
+
+
+@dataclass(frozen=True)
+class Up:
+    """`spawned_at` is a reading of `time.perf_counter`."""
+
+    child: Child
+    folder: Path
+    port: int
+    api_port: int
+    spawned_at: float
+
+    @property
+    def controller(self) -> psutil.Process:
+        return psutil.Process(self.child.process.pid)
+
+    @property
+    def router(self) -> psutil.Process:
+        routers = [child for child in self.controller.children() if "router" in child.cmdline()]
+        if len(routers) != 1:
+            raise CannotMeasure(f"hotseat up has {len(routers)} router processes, not one")
+        return routers[0]
+
+    def instances(self, phase: str) -> list[dict[str, Any]]:
+        token = (self.folder / ".hotseat/token").read_text().strip()
+        path = f"/api/v1/instances?limit={_PAGE}"
+        answer = get(self.api_port, path, {"Authorization": f"Bearer {token}"})
+        return [item for item in json.loads(answer.body)["items"] if item["phase"] == phase]
+
+    def await_warm(self, count: int) -> None:
+        self.child.until("being ready", lambda: get_if_ok(self.api_port, "/readyz", {}))
+        self.child.until(f"{count} warm instances", lambda: len(self.instances("Warm")) >= count)
+
+
+@contextlib.contextmanager
+def hotseat_up(
+    folder: Path, pool: Mapping[str, object], function: Mapping[str, object]
+) -> Iterator[Up]:
+    """Yields as soon as it is spawned. `pool` and `function` are the two resources' specs."""
+    function = {"pool": "pool", "idleTimeout": "never", "scale": {"max": 1}, **function}
+    resources = [
+        {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+        for kind, name, spec in (("Pool", "pool", pool), ("Function", FUNCTION, function))
+    ]
+    (folder / "hotseat.yaml").write_text("\n---\n".join(map(json.dumps, resources)))
+    port = api_port = free_port()
+    while api_port == port:
+        api_port = free_port()
+    command = [*_HOTSEAT, "up", "--host", HOST, "--port", str(port), "--api-port", str(api_port)]
+    command += ["--workers", "1", "--shutdown-timeout", "2s"]
+    child = None
+    spawned_at = time.perf_counter()
+    try:
+        with running("hotseat", command, folder) as child:
+            yield Up(child, folder, port, api_port, spawned_at)
+    finally:
+        # Instances outlive an `up` that did not stop by itself.
+        if child and child.process.returncode != 0:
+            with uninterrupted():
+                subprocess.run(
+                    [*_HOTSEAT, "down"], cwd=folder, env=clean_env(), capture_output=True
+                )
