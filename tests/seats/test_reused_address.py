@@ -17,10 +17,11 @@ def squeeze_ports(tmp_path, first, count, *, locked=True):
         "from hotseat.backends.local.ports import Ports",
         "make = Ports.__init__",
         f"Ports.__init__ = lambda self: make(self, range({first}, {first + count}))",
+        # Or the kernel's memory of a closed connection would keep a port out of use for a minute.
+        "import hotseat.backends.local.ports as ports; ports._is_free = lambda port: True",
     ]
     if not locked:
         lines += ["Ports.hold = lambda self, port: True"]
-        lines += ["import hotseat.backends.local.ports as p; p._is_free = lambda port: True"]
     (tmp_path / "sitecustomize.py").write_text("\n".join(lines))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.getenv("PYTHONPATH")]))}
 
