@@ -4,14 +4,16 @@ from proxy.rig import GET, OK, post, request, sized
 
 
 def test_a_response_that_comes_with_its_connections_end_is_passed_on(rig):
-    caller, upstream = rig.begin()
-    rig.inside(lambda: (upstream.send(OK), upstream.reset()))
+    caller, _ = rig.begin()
+    [connection] = rig.proxy.connections - rig.proxy.callers
+    rig.inside(lambda: (connection.data_received(OK), connection.eof_received()))
     assert caller.message().body == b"ok"
 
 
 def test_a_websockets_last_message_that_comes_with_its_end_is_passed_on(rig):
-    caller, upstream = rig.tunnel()
-    rig.inside(lambda: (caller.send(b"bye"), caller.reset()))
+    _, upstream = rig.tunnel()
+    [connection] = rig.proxy.callers
+    rig.inside(lambda: (connection.data_received(b"bye"), connection.eof_received()))
     assert upstream.rest() == b"bye"
 
 
