@@ -52,7 +52,9 @@ class Peers:
             # Package lists of its own: the system's may be missing or stale, and need root.
             (root / "lists/partial").mkdir(parents=True)
             apt = ["apt-get", "-qq", f"-oDir::State::Lists={root}/lists", f"-oDir::Cache={root}"]
-            _install(package, root, [*apt, "update", "--error-on=any"])
+            # The hooks of an update refresh caches of the whole system.
+            (root / "apt.conf").write_text("#clear APT::Update;\n")
+            _install(package, root, [*apt, "-c", "apt.conf", "update", "--error-on=any"])
             _install(package, root, [*apt, "download", package, *libraries])
             for archive in root.glob("*.deb"):
                 _install(package, root, ["dpkg", "-x", str(archive), "."])
