@@ -1,0 +1,13 @@
+"""The parts of the benchmark. Each is a module with `measure(run)`, listed here."""
+
+from collections.abc import Callable
+
+from benchmarks.figures import Figure, Run
+from benchmarks.parts import first_response, footprint, large_response, warm_request
+
+PARTS: dict[str, Callable[[Run], list[Figure]]] = {
+    "warm-request": warm_request.measure,
+    "large-response": large_response.measure,
+    "first-response": first_response.measure,
+    "footprint": footprint.measure,
+}
