@@ -31,6 +31,7 @@ class Figure:
     peer_value: float | None = None
     max_ratio: float | None = None
     max_value: float | None = None
+    min_ratio: float | None = None
 
     def __post_init__(self) -> None:
         if self.max_ratio is not None and self.ratio is None:
@@ -44,9 +45,15 @@ class Figure:
     def met(self) -> bool | None:
         limits = ((self.ratio, self.max_ratio), (self.value, self.max_value))
         verdicts = [got <= most for got, most in limits if got is not None and most is not None]
+        if self.min_ratio is not None:
+            verdicts.append((self.ratio or 0) >= self.min_ratio)
         return all(verdicts) if verdicts else None
 
 
 def p90(samples: Sequence[float]) -> float:
+    return percentile(samples, 90)
+
+
+def percentile(samples: Sequence[float], percent: int) -> float:
     """By nearest rank, so always one of the samples."""
-    return sorted(samples)[math.ceil(len(samples) * 0.9) - 1]
+    return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]

@@ -52,6 +52,8 @@ def _row(part: str, figure: Figure) -> Sequence[str]:
     targets = []
     if figure.max_ratio is not None:
         targets.append(f"≤ {figure.max_ratio:g}x")
+    if figure.min_ratio is not None:
+        targets.append(f"≥ {figure.min_ratio:g}x")
     if figure.max_value is not None:
         targets.append(f"≤ {figure.max_value:g} {figure.unit}")
     theirs = figure.peer_value

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from benchmarks.figures import Figure, Run
-from benchmarks.parts import first_response, footprint, large_response, warm_request
+from benchmarks.parts import claims, first_response, footprint, large_response, warm_request
 
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
     "large-response": large_response.measure,
     "first-response": first_response.measure,
     "footprint": footprint.measure,
+    "claims": claims.measure,
 }
