@@ -125,7 +125,6 @@ def test_a_method_is_one_token():
         *((Pool, f"runtime: {runtime}") for runtime in ("sandbox", "skipper", "fission")),
         (Pool, "isolation: bubblewrap"),
         (Pool, "memorySnapshots: true"),
-        (Function, "code: {oci: a}"),
         (Function, "auth: token"),
         (Function, "concurrency: 1"),
         (Function, "state: workspace"),

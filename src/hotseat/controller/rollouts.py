@@ -183,7 +183,7 @@ class Rollouts:
         backoff = Backoff()
         while True:
             try:
-                await self._world.agent.prepare(code)
+                await self._world.agent.prepare(code, key.namespace)
                 break
             except HotseatError as error:
                 rollout.fetch_error = str(error)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class Assigner(Protocol):
     """The agent, as a controller sees it."""
 
-    async def prepare(self, code: Code) -> None:
+    async def prepare(self, code: Code, namespace: str) -> None:
         """Make sure that the code can be had. Raises HotseatError."""
 
     async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
