@@ -9,6 +9,7 @@ image:
 registry:
   url: ""            # such as https://registry.example.com/hotseat; http:// means plain HTTP
   secret: ""         # a Secret of the type kubernetes.io/dockerconfigjson
+  caConfigMap: ""    # a ConfigMap with ca.crt, if a private authority signed its certificate
 
 # Give one of these two, or neither to serve every namespace.
 namespaces: []

@@ -37,6 +37,9 @@ spec:
             {{- if .Values.registry.secret }}
             - --registry-config=/etc/hotseat/registry/.dockerconfigjson
             {{- end }}
+            {{- if .Values.registry.caConfigMap }}
+            - --registry-ca=/etc/hotseat/registry-ca/ca.crt
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -70,7 +73,13 @@ spec:
             {{- if .Values.registry.secret }}
             - {name: registry, mountPath: /etc/hotseat/registry, readOnly: true}
             {{- end }}
+            {{- if .Values.registry.caConfigMap }}
+            - {name: registry-ca, mountPath: /etc/hotseat/registry-ca, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with .Values.registry.caConfigMap }}
+        - {name: registry-ca, configMap: {name: {{ quote . }}}}
+        {{- end }}
         - name: keys
           secret:
             secretName: {{ include "hotseat.keys" . | quote }}
