@@ -45,7 +45,7 @@ class Relay:
         self.before = self.after = None
         self.calls = []
         self._lab = lab
-        self._watches = []
+        self.watches = []  # those that the server has begun to answer
         self._flowing = asyncio.Event()
         self._flowing.set()
 
@@ -73,7 +73,7 @@ class Relay:
         self._flowing.set()
 
     def cut_watches(self):
-        for request in self._watches:
+        for request in self.watches:
             if request.transport:
                 request.transport.abort()
 
@@ -98,7 +98,7 @@ class Relay:
 
     async def _stream(self, request, answer):
         response = web.StreamResponse(status=answer.status)
-        self._watches.append(request)
+        self.watches.append(request)
         with contextlib.suppress(ConnectionError):
             await response.prepare(request)
             async for chunk in answer.content.iter_any():

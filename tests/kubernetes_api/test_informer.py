@@ -32,7 +32,7 @@ class Rig:
         self.informer = Informer(self.client, self.address, Object, labels={"a": "b"}, **options)
         self.changes = changes_of(self.informer.objects)
         self.task = asyncio.create_task(self.informer.run())
-        await eventually(lambda: self.relay.count("watch", "pools"))
+        await eventually(lambda: self.relay.watches)
 
     def key(self, name):
         return Key(self.address.namespace, name)
