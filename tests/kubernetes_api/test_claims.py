@@ -79,7 +79,9 @@ async def test_a_stale_release_spares_a_pod_that_was_claimed(lab, namespace, riv
     warm, current, stale = rivals
     await current.instances.claim(warm, claim_for(namespace))
     await stale.instances.release(warm)
-    assert "deletionTimestamp" not in stored(lab, warm).json["metadata"]
+    answer = stored(lab, warm)
+    assert answer.status == 200
+    assert "deletionTimestamp" not in answer.json["metadata"]
 
 
 async def test_a_stale_claim_loses_against_a_shrink(namespace, rivals):
