@@ -60,7 +60,7 @@ def _measure(part: str, peers: Peers, quick: bool) -> list[Figure]:
         try:
             return PARTS[part](Run(Path(folder), peers, quick))
         except _FAILURES as error:
-            raise click.ClickException(f"{part}: {error}") from None
+            raise click.ClickException(f"{part}: {str(error) or repr(error)}") from None
 
 
 def _interrupt(*_: object) -> None:

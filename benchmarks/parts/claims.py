@@ -75,7 +75,6 @@ def measure(run: Run) -> list[Figure]:
             )
             with Kubelet(lab, plenty):
                 uvloop.run(_fill(lab.kubeconfig, plenty))
-            with Kubelet(lab, plenty, starts=False):
                 figures = [
                     figure
                     for count in (1, 3, 8)
