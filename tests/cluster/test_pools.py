@@ -69,9 +69,10 @@ def test_kubectl_applies_inline_code_and_reports_a_path_as_not_uploaded(project,
     resources = pool, function(code={"path": "./app"}), function("inline", code={"inline": text})
     project.lab.apply(*map(project.placed, resources))
 
-    project.kubectl("wait", "--for=condition=Ready=False", "function/app")
+    reason = "jsonpath={.status.conditions[0].reason}=CodeNotUploaded"
+    project.kubectl("wait", f"--for={reason}", "function/app")
     [ready] = project.lab.get("-n", project.namespace, "function/app")["status"]["conditions"]
-    assert ready["reason"] == "CodeNotUploaded"
+    assert (ready["type"], ready["status"]) == ("Ready", "False")
     assert "hotseat apply" in ready["message"]
     project.kubectl("wait", "--for=condition=Ready", "function/inline")
     assert project.served(function="inline").body == b"inline"

@@ -38,7 +38,9 @@ def test_a_namespace_is_served_once_it_has_the_label(hotseat, new_project, decla
 
 
 def test_no_count_sticks_wherever_a_caller_leaves(project, declared):
-    project.apply(*declared(warm=1, idleTimeout="5s", env={"HOLD_START": "/tmp"}))
+    # The app never finishes what its callers left, and would use all of its grace period.
+    brief = {"podTemplate": {"terminationGracePeriodSeconds": 2}}
+    project.apply(*declared(warm=1, pool_spec=brief, idleTimeout="5s", env={"HOLD_START": "/tmp"}))
     [warm] = until(lambda: project.hotseat.instances("Warm", namespace=project.namespace), 60)
     project.shell(warm["name"], "touch /tmp/default")
     name = f"app.{project.namespace}"
