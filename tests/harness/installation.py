@@ -68,7 +68,7 @@ class Installation(Up):
 
     @contextlib.contextmanager
     def without_controllers(self):
-        scale = ["scale", "deployment/hotseat-controller", "--field-manager=helm", "--replicas"]
+        scale = ["scale", "deployment/hotseat-controller", "--replicas"]
         self._kubectl(*scale, "0")
         try:
             until(lambda: not self.pods_of("controller"), 60)
