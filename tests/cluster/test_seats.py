@@ -108,11 +108,18 @@ def deaf_to_controllers(lab, router, watched):
         lab.run(*inside, "iptables", "--flush")
 
 
-def give_out_next(lab, wanted):
+def give_out_next(hotseat, wanted):
     """The node gives a pod the first free address after the one in this file."""
+    lab = hotseat.lab
     leases = lab.state / "var/lib/cni/networks/lab"
     until(lambda: not (leases / wanted).exists())
     (leases / "last_reserved_ip.0").write_text(str(ipaddress.ip_address(wanted) - 1))
+    # Its neighbours would go on using the old pod's hardware address for 40 s.
+    forget = ["ip", "neighbour", "flush", "to", wanted]
+    lab.run(*forget)
+    for role in ("controller", "router"):
+        for pod in hotseat.pods_of(role):
+            lab.run("nsenter", "--net", "--target", process_of(lab, pod, role), *forget)
 
 
 @pytest.mark.parametrize("runtime", ["python", "exec"])
@@ -125,7 +132,7 @@ def test_a_stale_router_sends_nothing_to_the_next_owner_of_an_address(project, d
     with ThreadPoolExecutor(1) as caller:
         with deaf_to_controllers(project.lab, stale, reused) as attempts:
             project.kubectl("delete", "pod", first, "--grace-period=1")
-            give_out_next(project.lab, reused)
+            give_out_next(project.hotseat, reused)
             second = project.served("/", "b", router=fresh).instance
             assert address(project.pods()[second]) == reused
             assert attempts() == 0
