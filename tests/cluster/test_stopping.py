@@ -50,6 +50,18 @@ def paced(project):
     return Traffic(send, callers=2)
 
 
+def both_serving(traffic):
+    """The callers' instances. One that is claimed but has not answered may still be replaced."""
+
+    def instances():
+        assert traffic.failures == []
+        return {answer.instance for answer in traffic.answers}
+
+    until(lambda: len(instances()) >= 2, 60)
+    assert len(instances()) == 2
+    return instances()
+
+
 def test_killing_every_controller_under_load_changes_no_instance(project, declared):
     project.apply(*declared(idleTimeout="5s"))
     hotseat, lab = project.hotseat, project.lab
@@ -61,7 +73,7 @@ def test_killing_every_controller_under_load_changes_no_instance(project, declar
 
     before = restarts()
     with paced(project) as traffic:
-        claimed = until(lambda: len(pods := project.claimed()) == 2 and pods)
+        claimed = both_serving(traffic)
         lab.run("kill", "-KILL", *victims)
         until(lambda: restarts() == [count + 1 for count in before], 60)
         hotseat.await_rollout()
@@ -109,7 +121,7 @@ def test_an_upgrade_under_load_keeps_the_keys_and_every_request(new_project, dec
     rolled = {"router": {"podAnnotations": {"rolled": project.namespace}}}
 
     with paced(project) as traffic:
-        claimed = until(lambda: len(pods := project.claimed()) == 2 and pods)
+        claimed = both_serving(traffic)
         [warm] = until(lambda: hotseat.instances("Warm", namespace=project.namespace), 60)
         old = set(map(name, hotseat.pods(SYSTEM)))
         hotseat.install(namespaces=[project.namespace], **rolled)
