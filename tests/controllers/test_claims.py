@@ -1,7 +1,9 @@
+import asyncio
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from aiohttp import web
 
 from harness import until
 from hotseat.model.keys import Key
@@ -112,7 +114,7 @@ def test_a_conflict_leads_to_another_pod(fleet):
     assert fleet.claim_writes("a") == {"won": 1, "lost": 1}
 
 
-@pytest.mark.parametrize("fault", ["gone", "ownerless", "refusing"])
+@pytest.mark.parametrize("fault", ["gone", "ownerless", "refusing", "invalid"])
 def test_a_bad_candidate_is_passed_over_and_does_not_stay(fleet, fault):
     fleet.declare(warm=2)
     fleet.start_controllers("a")
@@ -128,8 +130,11 @@ def test_a_bad_candidate_is_passed_over_and_does_not_stay(fleet, fault):
             elif fault == "ownerless":
                 change = {"metadata": {"ownerReferences": None}}
                 fleet.lab.api("PATCH", call.path, change, "application/merge-patch+json")
-            else:
+            elif fault == "refusing":
                 fleet.pods.refusing.update(bad)
+        if fault == "invalid" and call.is_a("PATCH", f"pods/{bad and bad[0]}"):
+            return web.json_response({"status": "Failure", "message": "denied"}, status=422)
+        return None
 
     fleet.controllers["a"].relay.before = spoil_the_first
     answer = fleet.call(router, "acme")
@@ -158,3 +163,25 @@ def test_a_claim_whose_answer_is_lost_serves_the_request_and_leaks_no_pod(fleet)
     assert answer.status == 200
     claimed = "hotseat.dev/seat"
     until(lambda: [p["metadata"]["name"] for p in fleet.stored_pods(claimed)] == [answer.instance])
+
+
+def test_an_empty_pool_starts_one_pod_for_a_claim_at_another_controller(fleet):
+    fleet.declare(warm=0)
+    fleet.start_controllers("a", "b")
+    (router,) = fleet.start_routers("a")
+    until(lambda: fleet.items(fleet.controllers["a"], "pools")[0]["status"]["lastGood"])
+    until(lambda: not fleet.stored_pods())
+    keeper = fleet.owner(Key(fleet.namespace, "python"), "ab")
+    (claimer,) = {"a", "b"} - {keeper}
+    relay = fleet.controllers[keeper].relay
+    created = relay.count("POST", "pods")
+
+    async def slow_to_claim(call):
+        if call.is_a("PATCH", "pods"):
+            await asyncio.sleep(0.3)
+
+    fleet.controllers[claimer].relay.before = slow_to_claim
+    answer = fleet.call(router, *fleet.tenants_of(claimer, "ab", 1))
+
+    assert (answer.status, answer.start) == (200, "cold")
+    assert relay.count("POST", "pods") == created + 1

@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from harness import Traffic, until
+from harness.server import send
 from hotseat.model.keys import Key
 
 TWO = ("a", "b")
@@ -50,7 +51,7 @@ def test_a_pod_that_a_killed_controller_was_assigning_is_deleted_and_the_request
         fleet.pods.holding.clear()
         assert waiting.recv(12) == b"HTTP/1.1 200"
 
-    until(lambda: half_done not in names(fleet.stored_pods()), 60)
+    until(lambda: half_done not in names(fleet.stored_pods()), 90)
     assert len(fleet.stored_pods(CLAIMED)) == 1
 
 
@@ -139,7 +140,8 @@ def test_a_oneshots_pod_is_found_when_its_router_dies(fleet):
         owner = fleet.controllers["b"]
         until(lambda: [i for i in fleet.instances(owner, "Serving") if i["inFlight"]])
         router.stop(signal.SIGKILL)
-        until(lambda: not fleet.stored_pods(CLAIMED))
+        until(lambda: "lost without a goodbye" in owner.output)
+        until(lambda: not fleet.stored_pods(CLAIMED), 90)
 
 
 def test_a_oneshot_request_is_served_while_the_ring_is_empty(fleet):
@@ -172,3 +174,39 @@ def test_a_router_with_another_key_is_given_no_view(fleet):
     until(lambda: "another link key" in router.output)
     until(lambda: "turned away" in fleet.controllers["a"].output)
     assert "serves on" not in router.output
+
+
+def test_a_controller_that_alone_has_lost_the_api_server_sends_its_routers_away(fleet):
+    fleet.declare(warm=0)
+    fleet.start_controllers(*TWO)
+    (router,) = fleet.start_routers("a")
+    lost = fleet.controllers["a"]
+
+    async def hang_up(call):
+        call.hang_up()
+
+    lost.relay.before = hang_up
+    with fleet.lagging("a"):
+        until(lambda: send(lost.api_port, "GET", "/readyz", {}).status == 503, 60)
+        until(lambda: "no link to a controller" in router.output)
+        lost.relay.before = None
+    until(lambda: send(lost.api_port, "GET", "/readyz", {}).status == 200, 60)
+    until(lambda: fleet.call(router, "acme").status == 200)
+
+
+def test_a_router_that_is_stopped_ends_its_requests_and_is_not_waited_for(fleet):
+    fleet.declare(warm=1, oneshot=True)
+    fleet.start_controllers("a")
+    (router,) = fleet.start_routers("a")
+    fleet.await_warm(1)
+    fleet.pods.holding.add("/hold")
+
+    with fleet.begin(router, "acme", "/hold") as running:
+        until(lambda: fleet.instances(fleet.controllers["a"], "Serving"))
+        router.process.terminate()
+        fleet.pods.holding.clear()
+        assert running.recv(12) == b"HTTP/1.1 200"
+
+    assert router.process.wait(30) == 0
+    assert "lost without a goodbye" not in fleet.controllers["a"].output
+    until(lambda: not fleet.stored_pods(CLAIMED))

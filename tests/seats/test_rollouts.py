@@ -169,3 +169,29 @@ def test_deleting_a_function_lets_its_running_request_end(up, tmp_path):
         (tmp_path / "done").touch()
         assert running.recv(12) == b"HTTP/1.1 200"
     until(lambda: not alive(pid))
+
+
+def test_a_rollout_goes_on_when_a_newcomer_takes_the_last_place(up, tmp_path):
+    def version(number):
+        return function(env={"VERSION": number}, idleTimeout="never")
+
+    server = up(pool(maxInstances=4), version("1"))
+    tenants = ["first", "second", "third"]
+    for tenant in tenants:
+        server.call(tenant=tenant)
+    # The first to be replaced leaves its old instance draining, so the pool is full behind it.
+    held = [server.begin(f"/?until={tmp_path}/{tenant}", tenant=tenant) for tenant in tenants]
+    until(lambda: sum(seat["inFlight"] for seat in server.items("seats")) == 3)
+
+    server.apply(version("2"), wait=False)
+    until(lambda: server.instances("Draining"))
+    with server.begin(tenant="newcomer") as newcomer:
+        until(lambda: server.items("seats", tenant="newcomer"))
+        for tenant, connection in zip(tenants, held, strict=True):
+            (tmp_path / tenant).touch()
+            with connection:
+                assert connection.recv(12) == b"HTTP/1.1 200"
+        assert newcomer.recv(12) == b"HTTP/1.1 200"
+
+    until(lambda: server.ready("functions", "app")["status"] == "True")
+    assert {server.call(tenant=tenant).json["version"] for tenant in tenants} == {"2"}

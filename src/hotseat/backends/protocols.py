@@ -3,7 +3,7 @@
 Every write is conditional, and its answer is in the cache before the call returns.
 """
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from hotseat.model.errors import HotseatError
@@ -26,6 +26,9 @@ class Store(Protocol):
 
     def watch(self, kind: type[R]) -> Cache[Key, R]:
         """All resources of a kind, complete and kept up to date."""
+
+    def problems(self) -> Mapping[str, str]:
+        """The namespaces that should be in the caches and are not yet, each with why."""
 
     async def write(self, resources: Sequence[Resource]) -> None:
         """Store specs, labels and annotations; a status is left as it is.
@@ -86,6 +89,9 @@ class Members(Protocol):
 
     def watch(self) -> Cache[str, Member]:
         """Those that are present, by name. One that stops renewing drops out by itself."""
+
+    def in_touch(self) -> bool:
+        """Whether the last try at staying present succeeded."""
 
     async def join(self, member: Member) -> None:
         """Be present, from now until `leave`."""

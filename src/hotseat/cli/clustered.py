@@ -17,13 +17,15 @@ from hotseat.controller.agents import PodAgents
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.shares import Shares
-from hotseat.controller.world import World
+from hotseat.controller.world import Traits, World
 from hotseat.model.members import Member
 from hotseat.snapshots.code_artifact import CodeRegistry
 from hotseat.wire.tokens import Signer
 
-# Longer than a router takes to dial again and report.
-REGROUP_SECONDS = 5
+# Long enough for a router to find a controller, even if every one of them has just been replaced.
+ROUTER_PATIENCE_SECONDS = 20
+# A pod takes seconds to start, but on some other machine.
+_TRAITS = Traits(enforces_limits=True, max_starting=64)
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +65,13 @@ class Clustered:
             agents = PodAgents(self.signer, self.registry, instances.docker_config)
             stack.push_async_callback(agents.close)
             shares = Shares(self.member.name, members.watch())
-            mesh = Mesh(self.link_key, shares, regroup_seconds=REGROUP_SECONDS)
-            controller = Controller(World(store, instances, agents, enforces_limits=True), mesh)
+            mesh = Mesh(
+                self.link_key,
+                shares,
+                patience_seconds=ROUTER_PATIENCE_SECONDS,
+                in_touch=members.in_touch,
+            )
+            controller = Controller(World(store, instances, agents, _TRAITS), mesh)
             # Before any router is let in, so that its first view is whole.
             controller.start()
             await mesh.listen(self.link_listener)
@@ -72,7 +79,12 @@ class Clustered:
             stack.push_async_callback(controller.close)
             shelf = RegistryShelf(self.registry)
             plane = ControlPlane(
-                store, instances, controller, shelf, self.router_url, lambda: self._ready
+                store,
+                instances,
+                controller,
+                shelf,
+                self.router_url,
+                lambda: self._ready and not mesh.cut_off,
             )
             await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
             # Others take over its share at once, while it finishes the claims that it has begun.

@@ -106,23 +106,21 @@ class Claimer:
                 await world.agent.assign(instance, attempt.option.version.program, env)
         except InstanceGone:
             raise
-        except StartFailed as failure:
+        except (StartFailed, TimeoutError) as error:
+            current = world.instances.get(instance.key)
+            if current is None or current.phase is Phase.DRAINING:
+                raise InstanceGone("its instance was taken away") from None
+            cause = current.ended or f"was not ready within the pool's startTimeout ({limit})"
+            failure = (
+                error if isinstance(error, StartFailed) else StartFailed(f"its process {cause}")
+            )
             detail = failure.detail or await world.backend.last_output(instance)
             raise StartFailed(failure.summary, detail) from None
-        except TimeoutError:
-            ended = world.instances.get(instance.key, instance).ended
-            cause = ended or f"was not ready within the pool's startTimeout ({limit})"
-            detail = await world.backend.last_output(instance)
-            raise StartFailed(f"its process {cause}", detail) from None
         finally:
             del self._assigning[instance.key]
 
     def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
-        """Stop waiting for an instance that has ended."""
-        if (
-            new
-            and new.ended
-            and (timeout := self._assigning.get(new.key))
-            and not timeout.expired()
-        ):
+        """Stop waiting for an instance that has ended, or is being taken away."""
+        timeout = self._assigning.get(old.key) if old else None
+        if timeout and not timeout.expired() and not (new and new.alive_in(Phase.CLAIMED)):
             timeout.reschedule(0)

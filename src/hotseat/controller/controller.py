@@ -36,6 +36,9 @@ class Controller:
 
     def start(self) -> None:
         """Take up whatever the backend holds."""
+        self.mesh.routers.unread_namespaces = self.world.store.problems
+        if any(instance.claim for instance in self.world.instances.values()):
+            self.mesh.roster.expect_unknown()
         for part in self._parts:
             part.start()
 

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from hotseat.controller.loads import Loads, ended
 from hotseat.controller.peers import PREFIX, Peer, Peers
+from hotseat.controller.roster import Roster
 from hotseat.controller.routers import Routers
 from hotseat.controller.shares import Shares
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.reconcile.tasks import Tasks
-from hotseat.wire.gossip import Failure, Gossip, Relayed, Settle
+from hotseat.wire.gossip import Failure, Gossip, Presence, Relayed, Settle
 from hotseat.wire.link import Link, LinkError
 from hotseat.wire.messages import Refusal, SeatLoad
 
@@ -25,28 +26,31 @@ log = logging.getLogger(__name__)
 
 class Mesh:
     """A router whose link has ended may still serve from its old view. Either `on_router_lost`
-    ends it, as on one machine, or nothing is taken for idle for `regroup_seconds`, in which it can
-    link again somewhere."""
+    ends it, as on one machine, or nothing is taken for idle for up to `patience_seconds`.
+
+    `in_touch` says whether this controller still reaches its backend.
+    """
 
     def __init__(
         self,
         key: bytes,
         shares: Shares | None = None,
         *,
-        regroup_seconds: float = 0,
+        patience_seconds: float = 0,
+        in_touch: Callable[[], bool] = lambda: True,
         on_router_lost: Callable[[str], None] | None = None,
     ) -> None:
         self.shares = shares or Shares()
         self.loads = Loads(self.shares.me)
-        self.routers = Routers(self._router_reported, self._router_lost)
+        self.routers = Routers(self._router_linked, self._router_reported, self._router_lost)
+        self.roster = Roster(patience_seconds, self._roster_changed)
         self.on_demand: list[Callable[[Key], None]] = []
         self.on_failure: list[Callable[[Failure], None]] = []
         self.on_settle: list[Callable[[Settle], Awaitable[None]]] = []  # catch up with a peer
         self._key = key
-        self._regroup_seconds = regroup_seconds
+        self._in_touch = in_touch
         self._on_router_lost = on_router_lost
         self._peers = Peers(self.shares, key, self)
-        self._regrouping: asyncio.TimerHandle | None = None
         self._informed = asyncio.Event()
         self._demand: dict[Key, dict[str, int]] = {}
         self._numbers = itertools.count()
@@ -58,15 +62,20 @@ class Mesh:
         self.shares.on_change.append(self._shares_changed)
         self.routers.start()
         self._peers.start()
-        self._regroup()
+        self._check_informed()
 
     async def close(self) -> None:
         self._server.close()
         await self._tasks.close()
         await self._peers.close()
         await self.routers.close()
-        if self._regrouping is not None:
-            self._regrouping.cancel()
+        self.roster.close()
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether the others reach the backend and this one does not. Its view is then going stale,
+        and its routers are better off with another controller."""
+        return not self._in_touch() and any(p.counts_me_out for p in self._peers.linked.values())
 
     @property
     def informed(self) -> bool:
@@ -132,7 +141,7 @@ class Mesh:
                 return
             if name.startswith(PREFIX):
                 await self._peers.converse(name.removeprefix(PREFIX), link)
-            else:
+            elif not self.cut_off:
                 await self.routers.converse(name, link)
 
     def _router_reported(self, router: str, load: SeatLoad) -> None:
@@ -141,11 +150,16 @@ class Mesh:
         self.loads.put(self.shares.me, relayed)
         self._peers.tell_all(lambda gossip: gossip.loads.append(relayed))
 
-    def _router_lost(self, router: str) -> None:
+    def _router_linked(self, router: str) -> None:
+        self.roster.linked(router, self.shares.me)
+        self._peers.tell_all(lambda gossip: gossip.routers.append((router, Presence.LINKED)))
+
+    def _router_lost(self, router: str, said_goodbye: bool) -> None:
         if self._on_router_lost is not None:
             self._on_router_lost(router)
-        self._regroup()
-        self._peers.tell_all(lambda gossip: setattr(gossip, "lost_router", True))
+        self.roster.unlinked(router, self.shares.me, said_goodbye=said_goodbye)
+        presence = Presence.LEFT if said_goodbye else Presence.LOST
+        self._peers.tell_all(lambda gossip: gossip.routers.append((router, presence)))
         for relayed in self.loads.heard_by(self.shares.me):
             if relayed.router == router:
                 self._router_reported(router, ended(relayed.load))
@@ -155,15 +169,21 @@ class Mesh:
     def joined(self, peer: Peer) -> None:
         me = self.shares.me
         peer.outbox.loads += self.loads.heard_by(me)
+        peer.outbox.routers += [(router, Presence.LINKED) for router in self.roster.at(me)]
         peer.outbox.demand += [(pool, by[me]) for pool, by in self._demand.items() if me in by]
         self.shares.linked.add(peer.name)
         self.shares.changed()
 
     def heard(self, peer: Peer, gossip: Gossip) -> None:
-        if gossip.lost_router:
-            self._regroup()
+        if self.cut_off:
+            self.routers.dismiss()
         for relayed in gossip.loads:
             self.loads.put(peer.name, relayed)
+        for router, presence in gossip.routers:
+            if presence is Presence.LINKED:
+                self.roster.linked(router, peer.name)
+            else:
+                self.roster.unlinked(router, peer.name, said_goodbye=presence is Presence.LEFT)
         for pool, waiting in gossip.demand:
             self._note_demand(peer.name, pool, waiting)
         for refusal in gossip.refusals:
@@ -176,8 +196,10 @@ class Mesh:
             self._answered(peer, number)
 
     def lost(self, peer: Peer) -> None:
-        self._regroup()
         self.shares.linked.remove(peer.name)
+        for router in self.roster.at(peer.name):
+            self.roster.unlinked(router, peer.name, said_goodbye=False)
+        self._check_informed()
         for relayed in self.loads.heard_by(peer.name):
             self.loads.put(peer.name, replace(relayed, load=ended(relayed.load)))
         for pool in [pool for pool, by in self._demand.items() if peer.name in by]:
@@ -215,17 +237,10 @@ class Mesh:
 
     # Knowing what is not known.
 
-    def _regroup(self) -> None:
-        def regrouped() -> None:
-            self._regrouping = None
-            self.shares.changed()
-
-        if self._regroup_seconds:
-            if self._regrouping is not None:
-                self._regrouping.cancel()
-            loop = asyncio.get_running_loop()
-            self._regrouping = loop.call_later(self._regroup_seconds, regrouped)
+    def _roster_changed(self) -> None:
         self._check_informed()
+        if self.informed:
+            self.shares.changed()
 
     def _shares_changed(self) -> None:
         self._check_informed()
@@ -235,7 +250,7 @@ class Mesh:
 
     def _check_informed(self) -> None:
         unheard = self.shares.members.keys() - self.shares.linked - {self.shares.me}
-        if unheard or self._regrouping is not None:
+        if unheard or not self.roster.complete:
             self._informed.clear()
         else:
             self._informed.set()

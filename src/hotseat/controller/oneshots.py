@@ -42,12 +42,13 @@ class Oneshots:
 
     async def clear_the_used(self, seat: SeatState) -> None:
         mesh = self._mesh
-        if not mesh.shares.owns(seat.key) or not mesh.informed:
+        if not mesh.shares.owns(seat.key):
             return
         for instance in self._world.of_seat[seat.key]:
             if (
                 instance.ticket
                 and instance.alive_in(Phase.SERVING)
+                and (mesh.informed or mesh.roster.hears(instance.ticket.rpartition("#")[0]))
                 and not mesh.loads.running(instance)
                 and instance.ticket not in mesh.loads.tickets(seat.key)
             ):

@@ -31,6 +31,7 @@ class Peer:
         self.name = name
         self.link = link
         self.silent_seconds = 0
+        self.counts_me_out = False
         self._outbox: Gossip | None = None
 
     @property
@@ -85,6 +86,8 @@ class Peers:
                 while True:
                     gossip = await link.receive(Gossip)
                     peer.silent_seconds = 0
+                    if gossip.counts_you_out is not None:
+                        peer.counts_me_out = gossip.counts_you_out
                     self._listener.heard(peer, gossip)
         finally:
             del self.linked[name]
@@ -120,7 +123,8 @@ class Peers:
         while True:
             await asyncio.sleep(1)
             for peer in self.linked.values():
-                peer.link.send(Gossip())
+                members = self._shares.members
+                peer.outbox.counts_you_out = self._shares.me in members and peer.name not in members
                 peer.silent_seconds += 1
                 if peer.silent_seconds == SILENT_SECONDS:
                     log.warning("controller %s has been silent for %d s", peer.name, SILENT_SECONDS)

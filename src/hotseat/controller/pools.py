@@ -175,7 +175,9 @@ class Pools:
             self._announce(key)
             if owner:
                 waiting = len(supply.waiters) + sum(self._mesh.others_demand(key).values())
-                await self._warmer.resize(pool, supply, waiting)
+                await self._warmer.resize(
+                    pool, supply, waiting, shared=bool(self._mesh.shares.linked)
+                )
                 await self._warmer.write_status(supply)
             wanted |= {supply.newest.revision}
             supply.failures = {r: f for r, f in supply.failures.items() if r in wanted}

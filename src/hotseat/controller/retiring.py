@@ -1,5 +1,8 @@
 """Stops a Draining instance once no router can send it a request, and none is still running."""
 
+import asyncio
+import contextlib
+
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
@@ -10,6 +13,8 @@ from hotseat.reconcile.queue import WorkQueue
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import SeatLoad
 
+# Bounds the wait for a controller that cannot be heard. A silent router is dropped well before.
+_MIN_WAIT_SECONDS = 120
 _DEFAULT_DRAIN_SECONDS = FunctionSpec(pool="any").drain_timeout.seconds
 
 
@@ -61,7 +66,9 @@ class Retirer:
         if instance.seat and key not in self._out_of_view:
             # Also for one that has died: its address must not be reused under a router's old view.
             withdrawn = ((instance.seat, instance.name),)
-            await self._mesh.settle(Settle(seat=instance.seat, withdrawn=withdrawn))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(max(self._drain_seconds(instance), _MIN_WAIT_SECONDS)):
+                    await self._mesh.settle(Settle(seat=instance.seat, withdrawn=withdrawn))
             self._out_of_view.add(key)
             instance = self._world.instances.get(key, instance)
         if instance.seat and not instance.ended and (running := self._mesh.loads.running(instance)):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from hotseat.model.keys import Key, SeatKey
@@ -28,11 +28,16 @@ class _Router:
 
 
 class Routers:
-    """`on_lost` is told of a router whose link has ended, before anything counts on that."""
+    """`on_lost` hears that a link has ended, and if in a goodbye, before anything counts on it."""
 
     def __init__(
-        self, on_load: Callable[[str, SeatLoad], None], on_lost: Callable[[str], None]
+        self,
+        on_linked: Callable[[str], None],
+        on_load: Callable[[str, SeatLoad], None],
+        on_lost: Callable[[str, bool], None],
     ) -> None:
+        self.unread_namespaces: Callable[[], Iterable[str]] = tuple
+        self._on_linked = on_linked
         self._on_load = on_load
         self._on_lost = on_lost
         self._routers: dict[str, _Router] = {}
@@ -92,6 +97,10 @@ class Routers:
             self._changed_seats.add(view.key)
             self._send_soon()
 
+    def dismiss(self) -> None:
+        for router in self._routers.values():
+            router.link.close()
+
     def refuse(self, refusal: Refusal) -> None:
         self._refusals.append(refusal)
         self._send_soon()
@@ -150,29 +159,33 @@ class Routers:
                 Update(
                     version=self._version,
                     complete=True,
+                    unread_namespaces=tuple(self.unread_namespaces()),
                     functions=tuple(self._policies.values()),
                     seats=tuple(self._views.values()),
                 )
             )
             with contextlib.suppress(LinkError):
-                while True:
+                while not router.last.goodbye:
                     self._hear(name, router, await link.receive(Report))
         finally:
             self._lose(name)
 
     def _hear(self, name: str, router: _Router, report: Report) -> None:
-        if router.last.seen < 0:
+        is_first = router.last.seen < 0
+        if is_first:
             # What it counted before it linked here is another controller's to tell.
             self._past_requests -= report.requests_total
             self._past_errors.subtract(report.errors_total)
         router.last, router.silent_seconds = report, 0
         for load in report.loads:
             self._on_load(name, load)
+        if is_first:
+            self._on_linked(name)
         self._wake_the_settled()
         self._reported.set()
 
     def _lose(self, name: str) -> None:
-        self._on_lost(name)
+        self._on_lost(name, self._routers[name].last.goodbye)
         last = self._routers.pop(name).last
         self._past_requests += last.requests_total
         self._past_errors.update(last.errors_total)

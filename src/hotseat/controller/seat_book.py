@@ -39,6 +39,7 @@ class SeatState:
     lost_instance: bool = False
     paused: bool = False  # its requests are held, so that it can give up its instance
     withdrawn: set[str] = field(default_factory=set)  # draining, though the watch has not said so
+    dead_seen_at: float | None = None
     orphaned_at: float | None = None  # when its function was first found missing
     waiting_for: str = ""
 

@@ -58,6 +58,7 @@ class Seats:
         seat = self.book.get(key)
         if seat is not None:
             seat.failure, seat.backoffs, seat.used_at = None, {}, -math.inf
+            seat.lost_instance = False
             await self._stopper.vacate(seat, "Deleted", "the seat was deleted")
             self.book.queue.add(key)
         return seat is not None
@@ -119,6 +120,8 @@ class Seats:
         await self._stopper.clear_own_claims(seat)
         if owner:
             await self._stopper.clear_the_dead(seat)
+        else:
+            await self._stopper.report_the_dead(seat)
         function = self._world.functions.get(key.function)
         if function is None:
             if self._function_is_gone(seat):
@@ -141,6 +144,9 @@ class Seats:
         """Among several controllers, word of a seat can come before word of its function."""
         if not self._mesh.shares.members:
             return True
+        if seat.key.function.namespace in self._world.store.problems():
+            self.book.queue.add_after(seat.key, _WATCH_LAG_SECONDS)
+            return False
         seat.orphaned_at = seat.orphaned_at or monotonic()
         left = seat.orphaned_at + _WATCH_LAG_SECONDS - monotonic()
         if left > 0:
@@ -159,8 +165,11 @@ class Seats:
         if 0 < idle_in < math.inf:
             self.book.queue.add_after(seat.key, idle_in)
         if seat.attempt is not None:
-            if self._starter.is_in_vain(seat.attempt, options, waiting=waiting, idle=idle_in <= 0):
+            unwanted = idle_in <= 0 or not self._mesh.shares.owns(seat.key)
+            if self._starter.is_in_vain(seat.attempt, options, waiting=waiting, idle=unwanted):
                 seat.attempt.cancel()
+            elif seat.attempt.instance is None:
+                self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
             return True
         if any(self._is_on_its_way(i) and not i.ticket for i in self._world.of_seat[seat.key]):
             return True

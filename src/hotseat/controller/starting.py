@@ -114,7 +114,7 @@ class Starter:
             raise
         else:
             seat.backoffs.pop(revision, None)
-            seat.failure = None
+            seat.failure, seat.lost_instance = None, False
             message = f"claimed {instance.name} in {(monotonic() - began) * 1000:.0f} ms"
             await asyncio.sleep(0)  # The routers hear first.
             self._world.record(seat.key, "Claimed", message, instance=instance)

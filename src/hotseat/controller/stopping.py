@@ -14,6 +14,7 @@ from hotseat.wire.gossip import Settle
 
 # An instance that refuses connections may be dying, and how it ends says more.
 _DYING_SECONDS = 0.05
+_OWNERS_TURN_SECONDS = 2
 
 
 class Stopper:
@@ -30,13 +31,25 @@ class Stopper:
             if instance.phase is Phase.CLAIMED and mine and instance.key not in in_hand:
                 await self._world.retire(instance)
 
+    async def report_the_dead(self, seat: SeatState) -> None:
+        """For a seat that is another's. Its owner may have missed what this controller saw."""
+        for instance in self._world.of_seat[seat.key]:
+            if instance.phase is Phase.SERVING and instance.ended:
+                if seat.dead_seen_at and monotonic() >= seat.dead_seen_at + _OWNERS_TURN_SECONDS:
+                    await self._lose(seat, instance, instance.ended)
+                    continue
+                seat.dead_seen_at = seat.dead_seen_at or monotonic()
+                self._book.queue.add_after(seat.key, _OWNERS_TURN_SECONDS)
+                return
+        seat.dead_seen_at = None
+
     async def clear_the_dead(self, seat: SeatState) -> None:
         world = self._world
         for instance in world.of_seat[seat.key]:
             if instance.pool not in world.pools or self._is_abandoned(seat, instance):
                 await world.retire(instance)
             elif instance.phase is Phase.SERVING and instance.ended:
-                output = await world.backend.last_output(instance)
+                output = await world.last_words(instance)
                 await self._lose(seat, instance, f"{instance.ended}\n{output}".rstrip())
 
     def _is_abandoned(self, seat: SeatState, instance: Instance) -> bool:

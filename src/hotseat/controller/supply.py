@@ -28,6 +28,7 @@ class Supply:
     contested: set[Key] = field(default_factory=set)  # were reserved in vain, so they come last
     failures: dict[str, StartFailed] = field(default_factory=dict)  # by revision
     backoffs: dict[str, Backoff] = field(default_factory=dict)
+    surplus_since: float | None = None
     status_written_at: float = -math.inf
     announced: tuple[object, ...] = ()
 

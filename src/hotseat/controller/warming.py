@@ -25,6 +25,7 @@ from hotseat.reconcile.queue import WorkQueue
 
 _SHORT_LIFE_SECONDS = 5
 _COUNTS_SECONDS = 0.25
+_SURPLUS_SECONDS = 2
 _REASONS = {"StartFailed": StartFailed, "NoCapacity": NoCapacity}
 
 
@@ -52,7 +53,8 @@ class Warmer:
             elif pool := world.pools.get(key):
                 await self._check_health(pool, supply, instance)
 
-    async def resize(self, pool: Pool, supply: Supply, waiting: int) -> None:
+    async def resize(self, pool: Pool, supply: Supply, waiting: int, *, shared: bool) -> None:
+        """`shared` says that other controllers claim from the pool too."""
         world, version, spec = self._world, supply.current, pool.spec
         if supply.newest != version and self._trial_is_due(supply):
             # Where seats hold every place, the trial may pass the limit. No claim is given it.
@@ -64,8 +66,18 @@ class Warmer:
         warm, starting = (supply.unclaimed(p, version) for p in (Phase.WARM, Phase.STARTING))
         stock = Stock(world.in_pool.count(pool.key), len(warm), len(starting), waiting)
         failing = version.revision in supply.failures
-        wanted = shortfall(spec, stock, failing=failing, proven=bool(supply.good) and not failing)
-        for instance in [*starting, *reversed(warm)][: max(0, -wanted)]:
+        wanted = shortfall(
+            spec,
+            stock,
+            failing=failing,
+            proven=bool(supply.good) and not failing,
+            max_starting=world.traits.max_starting,
+        )
+        if wanted >= 0:
+            supply.surplus_since = None
+        elif shared and stock.total <= spec.max_instances and not self._surplus_lasts(supply):
+            return
+        for instance in [*reversed(starting), *reversed(warm)][: max(0, -wanted)]:
             if instance.key not in supply.reserved:
                 await world.retire(instance)
         for _ in range(wanted):
@@ -81,7 +93,7 @@ class Warmer:
             return
         verdicts = {"Ready": self._readiness(pool, supply)}
         limited = pool.spec.resources != Resources() or pool.spec.network is Network.NONE
-        if limited and not world.enforces_limits:
+        if limited and not world.traits.enforces_limits:
             message = "resources and network are not enforced on plain processes"
             verdicts["LimitsEnforced"] = Verdict(False, "NoIsolation", message)
         status = PoolStatus(
@@ -112,8 +124,9 @@ class Warmer:
         if instance.phase is Phase.WARM:
             if instance.ended is None:
                 return
-            lost = await self._explain(instance, f"a warm instance {instance.ended}")
-            self._world.record(pool.key, "InstanceLost", str(lost), instance=instance, warning=True)
+            output = await self._world.last_words(instance)
+            lost = f"a warm instance {instance.ended}\n{output}".rstrip()
+            self._world.record(pool.key, "InstanceLost", lost, instance=instance, warning=True)
             if age < _SHORT_LIFE_SECONDS:
                 supply.back_off(instance.pool_revision)
         elif instance.ended is None and age < timeout.seconds:
@@ -121,12 +134,10 @@ class Warmer:
             return
         else:
             cause = instance.ended or f"was not ready within startTimeout ({timeout})"
-            failure = await self._explain(instance, f"an instance {cause}")
+            output = await self._world.backend.last_output(instance)
+            failure = StartFailed(f"an instance {cause}", output)
             self._note_failure(supply, instance.pool_revision, failure)
         await self._world.retire(instance)
-
-    async def _explain(self, instance: Instance, summary: str) -> StartFailed:
-        return StartFailed(summary, await self._world.backend.last_output(instance))
 
     def _note_failure(self, supply: Supply, revision: str, failure: StartFailed) -> None:
         if revision not in supply.failures:
@@ -136,6 +147,14 @@ class Warmer:
             self._world.record(supply.key, _reason(failure), message, warning=True)
         supply.failures[revision] = failure
         supply.back_off(revision)
+
+    def _surplus_lasts(self, supply: Supply) -> bool:
+        """What looks like a surplus may be what another controller is just about to claim."""
+        supply.surplus_since = supply.surplus_since or monotonic()
+        left = supply.surplus_since + _SURPLUS_SECONDS - monotonic()
+        if left > 0:
+            self._queue.add_after(supply.key, left)
+        return left <= 0
 
     def _trial_is_due(self, supply: Supply) -> bool:
         pause = supply.pause(supply.newest)

@@ -1,17 +1,21 @@
 """What every part of the controller reads and writes through."""
 
-import contextlib
+import asyncio
 import json
 import logging
 from collections.abc import Iterable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from hotseat.backends.protocols import Conflict, Instances, Store
+from hotseat.decisions.pools import MAX_STARTING
+from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
 from hotseat.model.resources import Code, Function, Pool, Program
 from hotseat.model.values import now
+
+_LAST_WORDS_SECONDS = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +33,18 @@ class Assigner(Protocol):
         """Let go of all other code."""
 
 
+class Traits(NamedTuple):
+    """Where backends differ. `max_starting` bounds a pool's instances that start at once."""
+
+    enforces_limits: bool = False
+    max_starting: int = MAX_STARTING
+
+
 class World:
     def __init__(
-        self, store: Store, backend: Instances, agent: Assigner, *, enforces_limits: bool = False
+        self, store: Store, backend: Instances, agent: Assigner, traits: Traits | None = None
     ) -> None:
-        self.enforces_limits = enforces_limits
+        self.traits = traits or Traits()
         self.store = store
         self.backend = backend
         self.agent = agent
@@ -52,9 +63,24 @@ class World:
 
     async def retire(self, instance: Instance) -> None:
         """Begin an instance's end, unless it has left the phase that this was decided in."""
-        if instance.phase is not Phase.DRAINING:
-            with contextlib.suppress(Conflict):
-                await self.backend.advance(instance, Phase.DRAINING)
+        if instance.phase is Phase.DRAINING:
+            return
+        try:
+            await self.backend.advance(instance, Phase.DRAINING)
+        except Conflict:
+            pass
+        except HotseatError:
+            # One that takes no write must not hold up the rest, and these have nothing to drain.
+            if instance.alive_in(Phase.SERVING):
+                raise
+            await self.backend.release(instance)
+
+    async def last_words(self, instance: Instance) -> str:
+        """The end of a dead instance's output, if that is quick to get: its successor waits."""
+        try:
+            return await asyncio.wait_for(self.backend.last_output(instance), _LAST_WORDS_SECONDS)
+        except TimeoutError:
+            return ""
 
     def record(
         self,

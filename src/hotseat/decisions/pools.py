@@ -16,7 +16,9 @@ class Stock(NamedTuple):
     waiting: int
 
 
-def shortfall(spec: PoolSpec, stock: Stock, *, failing: bool, proven: bool) -> int:
+def shortfall(
+    spec: PoolSpec, stock: Stock, *, failing: bool, proven: bool, max_starting: int = MAX_STARTING
+) -> int:
     """How many to create now; if negative, how many unclaimed ones to stop.
 
     A version that has never turned warm is tried even if nobody wants an instance, so that a
@@ -28,5 +30,7 @@ def shortfall(spec: PoolSpec, stock: Stock, *, failing: bool, proven: bool) -> i
     room = spec.max_instances - stock.total
     if unclaimed > allowed or room < 0:
         return -min(unclaimed, max(unclaimed - allowed, -room))
-    starts = (1 if failing else MAX_STARTING) - stock.starting
+    starts = (
+        1 if failing else max_starting if proven else min(max_starting, MAX_STARTING)
+    ) - stock.starting
     return max(0, min(wanted - unclaimed, room, starts))

@@ -83,11 +83,12 @@ class Exchange:
 
     async def _connect(self, upstream: Upstream) -> None:
         try:
-            _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: UpstreamConnection(self.caller.proxy, upstream),
-                upstream.host,
-                upstream.port,
-            )
+            async with asyncio.timeout(upstream.connect_timeout):
+                _, connection = await asyncio.get_running_loop().create_connection(
+                    lambda: UpstreamConnection(self.caller.proxy, upstream),
+                    upstream.host,
+                    upstream.port,
+                )
             vouched = await upstream.vouch()
             self._connecting = None
             if not vouched or connection.transport.is_closing():

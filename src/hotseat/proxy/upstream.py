@@ -36,12 +36,14 @@ class Upstream:
         port: int,
         *,
         keep_alive: float,
+        connect_timeout: float | None = None,
         request_headers: bytes = b"",
         refusal_header: bytes | None = None,
     ) -> None:
         self.host = host
         self.port = port
         self.keep_alive = keep_alive
+        self.connect_timeout = connect_timeout
         self.request_headers = request_headers
         self.refusal_header = refusal_header
         self.holders: set[Exchange] = set()

@@ -31,8 +31,8 @@ _REFUSAL_CODES = {
 
 
 class Dispatcher:
-    def __init__(self, trusted_proxies: Sequence[forwarding.Network] = ()) -> None:
-        self.ledger = Ledger()
+    def __init__(self, trusted_proxies: Sequence[forwarding.Network] = (), name: str = "") -> None:
+        self.ledger = Ledger(name)
         self._trusted_proxies = trusted_proxies
         self._directory = Directory()
         # By the tenant's bytes, so that a warm request decodes nothing.
@@ -70,7 +70,12 @@ class Dispatcher:
         if update.complete:
             removed = self._directory.policies.keys() - {p.key for p in update.functions}
             unnamed = {s.key for s in self._seats.values()} - {view.key for view in views}
-            views += [SeatView(key=key, endpoints=()) for key in unnamed]
+            removed = {key for key in removed if key.namespace not in update.unread_namespaces}
+            for seat_key in unnamed:
+                if seat_key.function.namespace in update.unread_namespaces:
+                    self.ledger.hurry(self._seat(seat_key))
+                else:
+                    views.append(SeatView(key=seat_key, endpoints=()))
         for key in removed:
             self._directory.remove(key)
         for policy in update.functions:

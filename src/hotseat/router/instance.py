@@ -12,6 +12,7 @@ from hotseat.wire.messages import Endpoint
 # after as little as 2 s, as gunicorn does.
 _GATED_KEEP_ALIVE_SECONDS = 60
 _FOREIGN_KEEP_ALIVE_SECONDS = 1.5
+_CONNECT_SECONDS = 4
 _PROOF_SECONDS = 5
 _MAX_PROOF_BYTES = 4096
 
@@ -27,6 +28,8 @@ class Instance(Upstream):
             keep_alive=(
                 _GATED_KEEP_ALIVE_SECONDS if endpoint.secret else _FOREIGN_KEEP_ALIVE_SECONDS
             ),
+            # On this machine a dead server refuses at once, so silence only means a full backlog.
+            connect_timeout=None if endpoint.host == "127.0.0.1" else _CONNECT_SECONDS,
             request_headers=headers,
             refusal_header=REFUSED_HEADER if endpoint.secret else None,
         )

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, router: str) -> None:
+        self.router = router
         self.changed: set[Seat] = set()  # due in the next periodic report
         self.urgent: set[Seat] = set()
         self.has_urgent = asyncio.Event()

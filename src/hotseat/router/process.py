@@ -12,6 +12,8 @@ from hotseat.router.dispatch import WITHHELD_FROM_REQUESTS, WITHHELD_FROM_RESPON
 from hotseat.router.forwarding import Network
 from hotseat.router.uplink import Uplink
 
+_GOODBYE_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class RouterSettings:
@@ -26,7 +28,7 @@ class RouterSettings:
 
 async def run_router(listen: Callable[[], socket.socket], settings: RouterSettings) -> None:
     """Serve from the first complete view until SIGTERM or SIGINT, then drain."""
-    dispatcher = Dispatcher(settings.trusted_proxies)
+    dispatcher = Dispatcher(settings.trusted_proxies, settings.name)
     proxy = Proxy(
         dispatcher,
         withheld_from_requests=WITHHELD_FROM_REQUESTS,
@@ -48,6 +50,8 @@ async def run_router(listen: Callable[[], socket.socket], settings: RouterSettin
             await asyncio.wait([linked, stopped], return_when=asyncio.FIRST_COMPLETED)
             await asyncio.sleep(settings.linger)
             await proxy.drain(settings.shutdown_timeout)
+            uplink.say_goodbye()
+            await asyncio.wait([linked], timeout=_GOODBYE_SECONDS)
         if linked.done():
             linked.result()
     finally:

@@ -136,7 +136,7 @@ class Seat:
             return
         self._waiting[exchange] = monotonic() + queue.timeout.seconds
         if self.policy.oneshot:
-            self._tickets[exchange] = secrets.token_hex(8)
+            self._tickets[exchange] = f"{self._ledger.router}#{secrets.token_hex(8)}"
         self._ledger.hurry(self)
         if len(self._waiting) == 1:
             self._arm_expiry()

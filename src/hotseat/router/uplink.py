@@ -5,6 +5,8 @@ import contextlib
 import logging
 import random
 
+from msgspec.structs import replace
+
 from hotseat.router.dispatch import Dispatcher
 from hotseat.wire.link import Link, LinkError
 from hotseat.wire.messages import Update
@@ -28,6 +30,8 @@ class Uplink:
         patience: float | None,
     ) -> None:
         self._patience = patience
+        self._link: Link | None = None
+        self._leaving = False
         self.has_view = asyncio.Event()
         self._dispatcher = dispatcher
         self._name = name
@@ -35,12 +39,20 @@ class Uplink:
         self._key = key
         self._redial_seconds = _FIRST_REDIAL_SECONDS
 
+    def say_goodbye(self) -> None:
+        """The controller then closes the link, and `run` returns."""
+        self._leaving = True
+        if self._link is not None:
+            self._link.send(replace(self._dispatcher.report(everything=True), goodbye=True))
+
     async def run(self) -> None:
         complaint = ""
-        while True:
+        while not self._leaving:
             try:
                 await self._converse()
             except (LinkError, OSError) as error:
+                if self._leaving:
+                    return
                 cause = str(error) or "it does not answer"
                 if cause != complaint:
                     log.warning("no link to a controller: %s", complaint := cause)
@@ -56,6 +68,7 @@ class Uplink:
             report = self._dispatcher.apply(await self._next_update(link))
             self.has_view.set()
             link.send(report)
+            self._link = link
             reporting = asyncio.create_task(self._report(link))
             try:
                 while True:

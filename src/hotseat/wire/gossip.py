@@ -4,10 +4,20 @@ A router is linked to one controller, its home. The home passes the router's loa
 controller, and nobody passes on what it has heard from another, so nothing can loop.
 """
 
+import enum
+
 import msgspec
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.wire.messages import Refusal, SeatLoad
+
+
+class Presence(enum.StrEnum):
+    """Of a router, at the controller that speaks."""
+
+    LINKED = "linked"
+    LOST = "lost"
+    LEFT = "left"
 
 
 class Relayed(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,9 +57,11 @@ class Settle(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """An empty one is sent each second. `demand` is how many claims wait for each pool."""
+    """`demand` is how many claims wait for each pool. `counts_you_out` is sent each second, and
+    says that the sender is in its ring and the receiver is not."""
 
-    lost_router: bool = False
+    counts_you_out: bool | None = None
+    routers: list[tuple[str, Presence]] = []
     loads: list[Relayed] = []
     demand: list[tuple[Key, int]] = []
     refusals: list[Refusal] = []

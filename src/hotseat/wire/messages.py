@@ -63,7 +63,8 @@ class Refusal(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Update(msgspec.Struct, frozen=True, kw_only=True):
-    """Controller to router. A `complete` one replaces the router's whole view.
+    """Controller to router. A `complete` one replaces the router's whole view, except in
+    the namespaces that the controller has not been able to read.
 
     The router answers with a report that covers the seats named here, or, with `report_all`,
     every seat whose load has changed.
@@ -71,6 +72,7 @@ class Update(msgspec.Struct, frozen=True, kw_only=True):
 
     version: int
     complete: bool = False
+    unread_namespaces: tuple[str, ...] = ()
     report_all: bool = False
     functions: tuple[Policy, ...] = ()
     removed_functions: tuple[Key, ...] = ()
@@ -82,7 +84,8 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     """One router's requests for a seat. `running` is by instance, and leaves out zeros.
 
     `idle_seconds` is the time since the last one ended; an age, because clocks differ.
-    `tickets` has one entry for each of the queued that wants an instance to itself.
+    `tickets` has one entry for each of the queued that wants an instance to itself: the router's
+    name, `#`, and a random part.
     """
 
     key: SeatKey
@@ -102,5 +105,6 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
     seen: int
     loads: tuple[SeatLoad, ...] = ()
+    goodbye: bool = False  # it has drained, and will take no more requests
     requests_total: int = 0
     errors_total: dict[ErrorCode, int] = {}

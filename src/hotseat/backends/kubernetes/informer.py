@@ -20,6 +20,8 @@ from hotseat.reconcile.cache import Cache
 T = TypeVar("T", bound=Object)
 
 _FIRST_RETRY_SECONDS = 0.8
+# client-go waits up to 30 s, but that is as long as a request waits for a pod to be seen.
+_LAST_RETRY_SECONDS = 8
 _WATCH_SECONDS = (300, 600)
 _HEALTHY_WATCH_SECONDS = 1
 
@@ -52,7 +54,7 @@ class Informer(Generic[T]):
         labels: dict[str, str | None] | None = None,
         selector: str = "",
         silence_seconds: float = 75,
-        last_retry_seconds: float = 30,
+        last_retry_seconds: float = _LAST_RETRY_SECONDS,
     ) -> None:
         self.address = address
         self.objects: Cache[Key, T] = Cache()

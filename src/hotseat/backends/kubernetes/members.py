@@ -51,6 +51,7 @@ class KubernetesMembers:
         )
         self._cache: Cache[str, Member] = Cache()
         self._silent_seconds: dict[Key, float] = {}
+        self._failing = False
         self._me: Member | None = None
         self._writing = asyncio.Lock()  # A renewal under way would undo a leave.
         self._tasks = Tasks()
@@ -66,6 +67,9 @@ class KubernetesMembers:
 
     def watch(self) -> Cache[str, Member]:
         return self._cache
+
+    def in_touch(self) -> bool:
+        return not self._failing
 
     async def join(self, member: Member) -> None:
         async with self._writing:
@@ -108,7 +112,6 @@ class KubernetesMembers:
             self._cache.remove(before.name)
 
     async def _keep_time(self) -> None:
-        failing = False
         while True:
             began, versions = monotonic(), dict(self._leases.objects)
             await asyncio.sleep(RENEW_SECONDS)
@@ -120,12 +123,12 @@ class KubernetesMembers:
                     if versions.get(key) is lease:
                         self._silent_seconds[key] += seconds
                 await self._remove_the_silent()
-                failing = False
+                self._failing = False
             except (HotseatError, TimeoutError) as error:
                 self._silent_seconds = dict.fromkeys(self._silent_seconds, 0.0)
-                if not failing:
+                if not self._failing:
                     log.warning("Leases cannot be kept up: %s", str(error) or "no answer came")
-                failing = True
+                self._failing = True
 
     async def _make_contact(self) -> None:
         async with self._writing:

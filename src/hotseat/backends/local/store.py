@@ -37,6 +37,9 @@ class LocalStore:
     def watch(self, kind: type[R]) -> Cache[Key, R]:
         return self._caches[kind]
 
+    def problems(self) -> dict[str, str]:
+        return {}
+
     async def write(self, resources: Sequence[Resource]) -> None:
         with durable(self._db):
             written = [self._save(self._with_new_spec(resource)) for resource in resources]
