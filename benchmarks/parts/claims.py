@@ -63,18 +63,17 @@ def measure(run: Run) -> list[Figure]:
     from harness.kubelet import Kubelet
     from harness.lab import LabUnavailable, open_lab
 
-    rounds = 1 if run.quick else 3
+    rounds = 1 if run.quick else 2
     try:
         with open_lab("api") as lab:
             plenty, scarce = map(lab.create_namespace, ("plenty", "scarce"))
             # Its owner neither refills nor trims the first, so claims are all that is written.
             lab.apply(
-                pool(namespace=plenty, warm={"min": 0, "max": _PODS}, maxInstances=_PODS),
+                pool(namespace=plenty, warm={"min": 0, "max": _PODS}, maxInstances=2 * _PODS),
                 pool(namespace=scarce, warm={"min": _SCARCE_WARM}, maxInstances=1000),
                 function(namespace=scarce, code={"inline": "app = None"}, idleTimeout="never"),
             )
             with Kubelet(lab, plenty):
-                uvloop.run(_fill(lab.kubeconfig, plenty))
                 figures = [
                     figure
                     for count in (1, 3, 8)
@@ -84,14 +83,6 @@ def measure(run: Run) -> list[Figure]:
                 return figures + uvloop.run(_with_few(lab.kubeconfig, scarce))
     except LabUnavailable as reason:
         raise CannotMeasure(str(reason)) from None
-
-
-async def _fill(kubeconfig: Path, namespace: str) -> None:
-    async with open_replica(kubeconfig, namespace, "filler") as replica:
-        key = Key(namespace, "python")
-        version = pool_version(replica.world.pools[key])
-        await _timed(_Tally(), _PODS, lambda _: replica.instances.create(key, version))
-        await _until_warm([replica], _PODS)
 
 
 async def _with_plenty(kubeconfig: Path, namespace: str, count: int, rounds: int) -> list[Figure]:
@@ -109,8 +100,10 @@ async def _with_plenty(kubeconfig: Path, namespace: str, count: int, rounds: int
             for tally in (shared, random):
                 for replica in replicas:
                     replica.shares.at_random = tally is random
+                await _restock(replicas, namespace)
                 await _count_writes(tally, replicas, _timed(tally, _CLAIMS, claim))
-                await _unclaim(bare, replicas)
+                await _check_claims(replicas)
+                await _patch_bare(bare, replicas)
 
         # One more controller joins half-way through a round, and leaves half-way through the next.
         extra = await stack.enter_async_context(open_replica(kubeconfig, namespace, "extra"))
@@ -123,8 +116,9 @@ async def _with_plenty(kubeconfig: Path, namespace: str, count: int, rounds: int
             async def claim_through(number: int, change: Callable[[], Any] = change) -> None:
                 await asyncio.gather(claim(number), *[change()] if number == _CLAIMS // 2 else [])
 
+            await _restock(replicas, namespace)
             await _count_writes(changing, replicas, _timed(changing, _CLAIMS, claim_through))
-            await _unclaim(_Tally(), replicas)
+            await _check_claims(replicas)
     return list(_figures(count, shared, random, changing, bare))
 
 
@@ -225,19 +219,30 @@ async def _count_writes(tally: _Tally, replicas: list[Replica], work: Awaitable[
     tally.other_writes += made["others"]
 
 
-async def _unclaim(tally: _Tally, replicas: list[Replica]) -> None:
-    """Make the pods warm again. These unconditional patches are the baseline: the same pods, the
-    same client, and the same controllers watching."""
-    await _until_warm(replicas, _PODS - _CLAIMS)
-    claimed = [i for i in replicas[0].world.instances.values() if i.claim]
-    if len({instance.seat for instance in claimed}) != _CLAIMS:
-        raise CannotMeasure(f"{_CLAIMS} claims left {len(claimed)} claimed pods")
-    labels = (label.replace("/", "~1") for label in (pods.FUNCTION_LABEL, pods.SEAT_LABEL))
-    paths = ["/metadata/annotations", *(f"/metadata/labels/{label}" for label in labels)]
-    patch = [{"op": "remove", "path": path} for path in paths]
-    client = replicas[0].instances.client
-    await _timed(tally, _CLAIMS, lambda n: client.call("patch", PODS.at(claimed[n].key), patch))
+async def _restock(replicas: list[Replica], namespace: str) -> None:
+    """Remove the claimed pods, and bring the pool back to its size."""
+    world, client, pool = replicas[0].world, replicas[0].instances.client, Key(namespace, "python")
+    query = {"labelSelector": pods.SEAT_LABEL, "gracePeriodSeconds": "0"}
+    await client.call("delete", PODS.within(namespace), query=query, seconds=120)
+    missing = _PODS - world.in_phase.count((pool, Phase.WARM))
+    version = pool_version(world.pools[pool])
+    await _timed(_Tally(), missing, lambda _: world.backend.create(pool, version))
     await _until_warm(replicas, _PODS)
+
+
+async def _check_claims(replicas: list[Replica]) -> None:
+    await _until_warm(replicas, _PODS - _CLAIMS)
+    seats = {instance.seat for instance in replicas[0].world.instances.values() if instance.seat}
+    if len(seats) != _CLAIMS:
+        raise CannotMeasure(f"{_CLAIMS} claims gave {len(seats)} seats a pod")
+
+
+async def _patch_bare(tally: _Tally, replicas: list[Replica]) -> None:
+    """The baseline: one label, unconditionally, with the same pods, client and watchers."""
+    claimed = [i.key for i in replicas[0].world.instances.values() if i.claim]
+    patch = [{"op": "add", "path": "/metadata/labels/bare", "value": "patch"}]
+    client = replicas[0].instances.client
+    await _timed(tally, _CLAIMS, lambda n: client.call("patch", PODS.at(claimed[n]), patch))
 
 
 async def _until_warm(replicas: list[Replica], count: int) -> None:

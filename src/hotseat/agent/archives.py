@@ -1,7 +1,6 @@
 """Code as it arrived, kept by its sha256."""
 
 import asyncio
-import contextlib
 import hashlib
 import os
 import tempfile
@@ -9,19 +8,12 @@ import time
 from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
-import aiohttp
-
-from hotseat.model.errors import HotseatError, InvalidInput
-from hotseat.model.resources import Code
-from hotseat.snapshots.code_artifact import code_layer, reference_of
+from hotseat.model.errors import InvalidInput
 from hotseat.snapshots.code_pack import MAX_ARCHIVE_BYTES
-from hotseat.snapshots.registry import Registry
-from hotseat.wire.agent_calls import RegistryAccess
 
 # Code is uploaded before the function that names it is applied.
 _UNNAMED_SECONDS = 600
-_DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=1800, connect=15, sock_read=60)
-_PIECE_BYTES = 1024 * 1024
+PIECE_BYTES = 1024 * 1024
 
 
 class Archives:
@@ -46,7 +38,7 @@ class Archives:
         digest, size = hashlib.sha256(), 0
         descriptor, draft = tempfile.mkstemp(dir=self._folder)
         try:
-            with open(descriptor, "wb", buffering=_PIECE_BYTES) as file:
+            with open(descriptor, "wb", buffering=PIECE_BYTES) as file:
                 async for piece in pieces:
                     size += len(piece)
                     if size > MAX_ARCHIVE_BYTES:
@@ -61,34 +53,6 @@ class Archives:
             os.replace(draft, self.path(sha256))
         finally:
             Path(draft).unlink(missing_ok=True)
-
-    async def download(self, url: str, sha256: str) -> None:
-        """Raises HotseatError, which never quotes the URL: that may hold a credential."""
-        try:
-            async with (
-                aiohttp.ClientSession(
-                    timeout=_DOWNLOAD_TIMEOUT, auto_decompress=False, trust_env=True
-                ) as session,
-                session.get(url, headers={"Accept-Encoding": "identity"}) as response,
-            ):
-                if response.status != 200:
-                    raise HotseatError(f"code.url answered {response.status}; check the URL")
-                await self.receive(sha256, response.content.iter_chunked(_PIECE_BYTES))
-        except aiohttp.ClientConnectorError as error:
-            raise HotseatError(f"code.url cannot be reached: {error}") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise HotseatError(f"downloading code.url failed: {type(error).__name__}") from None
-
-    async def pull(self, code: Code, access: RegistryAccess) -> str:
-        """Keep the archive that `code.oci` names, and give its sha256. Raises HotseatError."""
-        async with Registry(access) as registry:
-            layer = await code_layer(registry, code)
-            sha256 = layer.digest.removeprefix("sha256:")
-            if not self.refresh(sha256):
-                blob = registry.blob(reference_of(code).repository, layer)
-                async with contextlib.aclosing(blob) as pieces:
-                    await self.receive(sha256, pieces)
-        return sha256
 
     def sweep(self, named: Collection[str]) -> None:
         for path in self._folder.iterdir():

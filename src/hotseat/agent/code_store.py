@@ -16,7 +16,6 @@ from hotseat.agent.assignment import download_name
 from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Code
 from hotseat.reconcile.tasks import Tasks
-from hotseat.snapshots.code_artifact import reference_of
 from hotseat.snapshots.code_unpack import unpack
 from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.folders import copy_tree, remove_tree
@@ -135,7 +134,9 @@ class CodeStore:
 
     async def _download(self, url: str, sha256: str) -> None:
         try:
-            await self.archives.download(url, sha256)
+            from hotseat.agent.fetching import download
+
+            await download(self.archives, url, sha256)
         except OSError as error:
             raise _unstorable(error) from None
         finally:
@@ -150,9 +151,12 @@ class CodeStore:
 
     async def _pull(self, code: Code) -> str:
         try:
+            from hotseat.agent.fetching import pull
+            from hotseat.snapshots.code_artifact import reference_of
+
             host = reference_of(code).host
             access = RegistryAccess(host=host, login=login_for(self._docker_config, host))
-            return await self.archives.pull(code, access)
+            return await pull(self.archives, code, access)
         except BaseException as error:
             del self._pulls[code.oci, code.sha256]
             if isinstance(error, OSError):

@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 
 from hotseat.agent.assignment import download_name
+from hotseat.agent.fetching import download, pull
 from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Code
 from hotseat.wire.agent_calls import RegistryAccess
@@ -44,10 +45,10 @@ class PodCode:
 
         archives = Archives(self._scratch / "archives", durable=False)
         if code.oci and self._access:
-            sha256 = await archives.pull(code, self._access)
+            sha256 = await pull(archives, code, self._access)
         elif code.url and code.sha256:
             sha256 = code.sha256
-            await archives.download(code.url, sha256)
+            await download(archives, code.url, sha256)
         else:
             raise HotseatError('its code is not here; upload it with "hotseat apply"')
         archive, name = archives.path(sha256), download_name(code)

@@ -1,15 +1,18 @@
 """Changing declared resources."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from hotseat.backends.protocols import Store
+from hotseat.backends.protocols import Conflict, Store
 from hotseat.model.errors import NotFound
 from hotseat.model.keys import Key
 from hotseat.model.reports import Applied, Outcome
-from hotseat.model.resources import SOURCE_FILE, Function, Pool, Resource
+from hotseat.model.resources import SOURCE_FILE, Function, Pool, Resource, as_manifest
 from hotseat.model.values import now
+
+_RETRY_SECONDS = (0.02, 0.1, 0.5)
 
 
 def stored(store: Store, kind: type[Resource], key: Key) -> Resource | None:
@@ -27,22 +30,48 @@ def require(store: Store, kind: type[Resource], key: Key) -> Resource:
 
 async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
     """Create or replace, in one write. Pools go first, so that each function finds its own."""
-    writes, results = [], []
-    for resource in sorted(resources, key=lambda r: not isinstance(r, Pool)):
-        current = stored(store, type(resource), resource.key)
-        outcome = Outcome.CREATED
-        if current is not None:
-            resource = _over(current, resource)
-            outcome = Outcome.UNCHANGED if resource == current else Outcome.CONFIGURED
-        if outcome is not Outcome.UNCHANGED:
-            writes.append(resource)
-        namespace, name = resource.key
-        results.append(
-            Applied(kind=type(resource).__name__, namespace=namespace, name=name, outcome=outcome)
+    ordered = sorted(resources, key=lambda r: not isinstance(r, Pool))
+
+    def current() -> list[Resource | None]:
+        return [stored(store, type(resource), resource.key) for resource in ordered]
+
+    def changes() -> list[Resource]:
+        pairs = zip(current(), ordered, strict=True)
+        merged = [(old, _over(old, given) if old else given) for old, given in pairs]
+        return [new for old, new in merged if new != old]
+
+    before = current()
+    await _write(store, changes)
+    return [
+        Applied(
+            kind=type(given).__name__,
+            namespace=given.key.namespace,
+            name=given.key.name,
+            outcome=_outcome(old, new),
         )
-    if writes:
-        await store.write(writes)
-    return results
+        for given, old, new in zip(ordered, before, current(), strict=True)
+    ]
+
+
+async def _write(store: Store, changes: Callable[[], list[Resource]]) -> None:
+    """The cache that the changes are worked out from may be behind another controller's write."""
+    for pause in (*_RETRY_SECONDS, None):
+        try:
+            if resources := changes():
+                await store.write(resources)
+            return
+        except Conflict:
+            if pause is None:
+                raise
+            await asyncio.sleep(pause)
+
+
+def _outcome(old: Resource | None, new: Resource | None) -> Outcome:
+    """By what was stored, as a store may keep labels that others have put there."""
+    if old is None:
+        return Outcome.CREATED
+    same = new is not None and as_manifest(new) == as_manifest(old)
+    return Outcome.UNCHANGED if same else Outcome.CONFIGURED
 
 
 def _over(current: Resource, given: Resource) -> Resource:
@@ -59,5 +88,9 @@ def _over(current: Resource, given: Resource) -> Resource:
 
 async def restart(store: Store, resource: Resource) -> None:
     """Give it a new revision, so that its instances are replaced."""
-    spec = replace(resource.spec, restarted_at=now().isoformat())
-    await store.write([replace(resource, spec=spec)])
+
+    def changes() -> list[Resource]:
+        current = require(store, type(resource), resource.key)
+        return [replace(current, spec=replace(current.spec, restarted_at=now().isoformat()))]
+
+    await _write(store, changes)

@@ -1,14 +1,18 @@
 """Where uploaded code is put."""
 
+from __future__ import annotations
+
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from hotseat.agent.archives import Archives
 from hotseat.model.errors import InvalidInput
 from hotseat.model.reports import StoredCode
-from hotseat.snapshots.code_artifact import CodeRegistry
+
+if TYPE_CHECKING:
+    from hotseat.snapshots.code_artifact import CodeRegistry
 
 
 class CodeShelf(Protocol):

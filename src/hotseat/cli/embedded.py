@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import importlib
 import logging
 import socket
 import threading
@@ -14,10 +15,10 @@ from hotseat.agent.assignment import Agent
 from hotseat.agent.code_store import CodeStore
 from hotseat.api.code_shelves import FolderShelf
 from hotseat.api.control_plane import ControlPlane
-from hotseat.api.server import serve_api
 from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine
+from hotseat.cli.direct import DirectTarget
 from hotseat.cli.greeting import greeting
 from hotseat.cli.log import print_without_waiting
 from hotseat.cli.signals import StopSignals
@@ -75,10 +76,9 @@ class Embedded:
                 self.router_url,
                 lambda: self._ready,
             )
-            await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
             refusal = None
             try:
-                await self._serve_until_stopped(controller)
+                await self._serve_until_stopped(controller, plane, stack)
             except HotseatError as error:
                 refusal = error
             finally:
@@ -104,10 +104,12 @@ class Embedded:
         loop = asyncio.get_running_loop()
         self.signals.listen(lambda: loop.is_closed() or loop.call_soon_threadsafe(caught))
 
-    async def _serve_until_stopped(self, controller: Controller) -> None:
+    async def _serve_until_stopped(
+        self, controller: Controller, plane: ControlPlane, stack: contextlib.AsyncExitStack
+    ) -> None:
         admin = Admin(machine.url_of(self.api_listener), self.token)
         stop_watching = threading.Event()
-        starting = asyncio.create_task(self._start(controller, admin))
+        starting = asyncio.create_task(self._start(controller, plane, stack, admin))
         stopping = asyncio.create_task(self._stop.wait())
         try:
             await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
@@ -122,8 +124,20 @@ class Embedded:
             starting.cancel()
             stopping.cancel()
 
-    async def _start(self, controller: Controller, admin: Admin) -> None:
-        await _abandonable(lambda: self.project.apply(admin))
+    async def _start(
+        self,
+        controller: Controller,
+        plane: ControlPlane,
+        stack: contextlib.AsyncExitStack,
+        admin: Admin,
+    ) -> None:
+        # Loading the admin API takes as long as warming a pool, so tenants do not wait for it.
+        direct = DirectTarget(plane, asyncio.get_running_loop())
+        await _abandonable(lambda: self.project.apply(direct))
+        await asyncio.to_thread(importlib.import_module, "hotseat.api.server")
+        from hotseat.api.server import serve_api
+
+        await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
         await _abandonable(lambda: self.project.delete_the_removed(admin))
         await controller.mesh.routers.until_serving(self.workers.count)
         with contextlib.suppress(TimeoutError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hotseat.cli.machine import output_files
 from hotseat.client.admin import Admin
-from hotseat.client.applying import Applier, LocalCode, local_code, with_source
+from hotseat.client.applying import Applier, LocalCode, Target, local_code, with_source
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key
 from hotseat.model.manifest import Declared, manifest_files, read_paths
@@ -52,7 +52,7 @@ class Project:
         self._applier.check(declared)
         self.declared = [_with_source(item) for item in declared]
 
-    def apply(self, admin: Admin) -> None:
+    def apply(self, admin: Target) -> None:
         for applied in self._applier.apply(admin, self.declared):
             if applied.outcome is not Outcome.UNCHANGED:
                 log.info("%s", applied)

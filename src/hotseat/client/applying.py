@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import IO, BinaryIO, NamedTuple, Protocol, cast
 
 from msgspec.structs import replace
 
@@ -30,6 +30,16 @@ from hotseat.snapshots.code_pack import Entry, entries, pack
 
 _WAIT_POLL_SECONDS = 0.05
 _PASSING_REASONS = ("Starting", "Updating")
+
+
+class Target(Protocol):
+    """The calls of the admin API that applying makes."""
+
+    def find_code(self, sha256: str) -> StoredCode | None: ...
+
+    def put_code(self, sha256: str, archive: IO[bytes]) -> StoredCode: ...
+
+    def apply(self, manifest: bytes) -> list[Applied]: ...
 
 
 class LocalCode(NamedTuple):
@@ -82,7 +92,7 @@ class Applier:
             raise InvalidInput("\n".join(mistakes))
         return found
 
-    def apply(self, admin: Admin, declared: Sequence[Declared]) -> list[Applied]:
+    def apply(self, admin: Target, declared: Sequence[Declared]) -> list[Applied]:
         """Every mistake that the server could find is found before anything is applied."""
         self._packed = {
             code: (files, self._upload(admin, code, files))
@@ -92,7 +102,7 @@ class Applier:
         resources.sort(key=lambda resource: not isinstance(resource, Pool))
         return [applied for batch in list(_batches(resources)) for applied in admin.apply(batch)]
 
-    def _upload(self, admin: Admin, code: LocalCode, files: list[Entry]) -> StoredCode:
+    def _upload(self, admin: Target, code: LocalCode, files: list[Entry]) -> StoredCode:
         before, stored = self._packed.get(code, (None, None))
         if files == before and stored and admin.find_code(stored.sha256):
             return stored

@@ -45,6 +45,7 @@ class Mesh:
         self.routers = Routers(self._router_linked, self._router_reported, self._router_lost)
         self.roster = Roster(patience_seconds, self._roster_changed)
         self.on_demand: list[Callable[[Key], None]] = []
+        self.on_reserved: list[Callable[[Key], None]] = []
         self.on_failure: list[Callable[[Failure], None]] = []
         self.on_settle: list[Callable[[Settle], Awaitable[None]]] = []  # catch up with a peer
         self._key = key
@@ -104,6 +105,9 @@ class Mesh:
     def share_failure(self, failure: Failure) -> None:
         self._announce_failure(failure)
         self._peers.tell_all(lambda gossip: gossip.failures.append(failure))
+
+    def share_reservation(self, instance: Key) -> None:
+        self._peers.tell_all(lambda gossip: gossip.reserved.append(instance))
 
     def share_demand(self, pool: Key, waiting: int) -> None:
         if waiting != self._demand.get(pool, {}).get(self.shares.me, 0):
@@ -184,6 +188,9 @@ class Mesh:
                 self.roster.linked(router, peer.name)
             else:
                 self.roster.unlinked(router, peer.name, said_goodbye=presence is Presence.LEFT)
+        for instance in gossip.reserved:
+            for listener in self.on_reserved:
+                listener(instance)
         for pool, waiting in gossip.demand:
             self._note_demand(peer.name, pool, waiting)
         for refusal in gossip.refusals:

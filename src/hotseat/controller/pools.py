@@ -17,6 +17,7 @@ from hotseat.reconcile.queue import WorkQueue
 
 # A refill competes for the processor with the claim that caused it, and that has someone waiting.
 _REFILL_DELAY_SECONDS = 0.025
+_HINT_SECONDS = 1.0
 
 
 class PoolFailed(StartFailed):
@@ -41,6 +42,7 @@ class Pools:
     def start(self) -> None:
         self._world.pools.listen(self._pool_changed)
         self._world.instances.listen(self._instance_changed)
+        self._mesh.on_reserved.append(self._reserved_elsewhere)
         self._mesh.on_demand.append(self._look_at)
         self._mesh.shares.on_change.append(self._shares_changed)
 
@@ -99,6 +101,7 @@ class Pools:
                     waiters.popleft()
                 elif instance := next(candidates, None):
                     supply.reserved.add(instance.key)
+                    self._mesh.share_reservation(instance.key)
                     waiters.popleft().set_result(instance)
                 else:
                     break
@@ -117,6 +120,22 @@ class Pools:
             else:
                 yield instance
         yield from last
+
+    def _reserved_elsewhere(self, key: Key) -> None:
+        """Word from a peer outruns the watch. Without it, each controller that is short would try
+        the one warm instance in turn."""
+        instance = self._world.instances.get(key)
+        supply = self._supplies.get(instance.pool) if instance else None
+        if supply is None:
+            return
+
+        def lapse() -> None:
+            supply.reserved_elsewhere.discard(key)
+            if (now := self._world.instances.get(key)) and now.phase is Phase.WARM:
+                self._look_at(supply.key)
+
+        supply.reserved_elsewhere.add(key)
+        asyncio.get_running_loop().call_later(_HINT_SECONDS, lapse)
 
     def _look_at(self, key: Key) -> None:
         # At once: the reconciler may be in the middle of a slow write.

@@ -25,6 +25,7 @@ class Supply:
     good: PoolVersion | None
     waiters: deque[asyncio.Future[Instance]] = field(default_factory=deque)
     reserved: set[Key] = field(default_factory=set)
+    reserved_elsewhere: set[Key] = field(default_factory=set)
     contested: set[Key] = field(default_factory=set)  # were reserved in vain, so they come last
     failures: dict[str, StartFailed] = field(default_factory=dict)  # by revision
     backoffs: dict[str, Backoff] = field(default_factory=dict)
@@ -53,6 +54,7 @@ class Supply:
             i
             for i in self.world.in_phase[self.key, phase]
             if not i.ended and i.pool_revision == version.revision and i.key not in self.reserved
+            if i.key not in self.reserved_elsewhere
         )
 
     def pause(self, version: PoolVersion) -> float:

@@ -63,6 +63,7 @@ class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
     counts_you_out: bool | None = None
     routers: list[tuple[str, Presence]] = []
     loads: list[Relayed] = []
+    reserved: list[Key] = []  # warm instances that the sender is about to claim; a hint
     demand: list[tuple[Key, int]] = []
     refusals: list[Refusal] = []
     failures: list[Failure] = []
