@@ -10,6 +10,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NoReturn
 
 import uvicorn
@@ -106,12 +107,12 @@ class Host:
         return lifespan
 
     async def _rehearse(self, server: _Server, listener: socket.socket) -> None:
-        """Serve one request now. A fork copies each page as it first writes to it, and that is
-        most of what a first request would cost."""
+        """Load an app and serve it now. A fork copies each page as it first writes to it, and
+        that is most of what a first request would cost."""
         await server.listening.wait()
         secret = secrets.token_hex(16)
-        compile("async def app(scope): return {'a': [scope]}", "<rehearsal>", "exec")
-        await self._start(_rehearsal_app, secret)
+        compile(Path(__file__).with_name("rehearsal.py").read_bytes(), "<rehearsal>", "exec")
+        await self._start(load_app("hotseat.runtime.rehearsal:app"), secret)
         host, port = listener.getsockname()[:2]
         everywhere = host in ("0.0.0.0", "::")
         reader, writer = await asyncio.open_connection("127.0.0.1" if everywhere else host, port)
@@ -132,13 +133,6 @@ def _as_if_from_loopback(app: App) -> App:
         await app(scope, receive, send)
 
     return serve
-
-
-async def _rehearsal_app(scope: Scope, receive: Receive, send: Send) -> None:
-    if scope["type"] == "http":
-        await receive()
-        await send({"type": "http.response.start", "status": 200})
-        await send({"type": "http.response.body", "body": b"ok"})
 
 
 async def _await_assignment(listener: socket.socket) -> tuple[Assignment, socket.socket]:
