@@ -122,13 +122,13 @@ def test_only_an_edit_to_what_is_packed_changes_the_entries(code):
 
 
 def test_links_inside_stay_links_and_links_outside_become_copies(code, tmp_path):
-    fill(tmp_path, "code/src/a.py", "shared/data", "single")
+    fill(tmp_path, "code/src/a.py", "outside/data", "single")
     (code / "src/absolute").symlink_to(code / "src/a.py")
     (code / "src/root").symlink_to("../../code")
     (code / "later").symlink_to("not-yet")
-    (code / "lib").symlink_to("../shared")
+    (code / "lib").symlink_to("../outside")
     (code / "one").symlink_to("../single")
-    (tmp_path / "shared/back").symlink_to(code / "src/a.py")
+    (tmp_path / "outside/back").symlink_to(code / "src/a.py")
     out = round_trip(code, tmp_path)
     links = {str(p.relative_to(out)): os.readlink(p) for p in out.rglob("*") if p.is_symlink()}
     assert links == {
@@ -137,7 +137,7 @@ def test_links_inside_stay_links_and_links_outside_become_copies(code, tmp_path)
         "later": "not-yet",
         "lib/back": "../src/a.py",
     }
-    assert [(out / name).read_text() for name in ("lib/data", "one")] == ["shared/data", "single"]
+    assert [(out / name).read_text() for name in ("lib/data", "one")] == ["outside/data", "single"]
 
 
 @pytest.mark.parametrize(

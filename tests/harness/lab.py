@@ -151,6 +151,8 @@ class Lab:
             self.kubectl("apply", "--server-side", "--force-conflicts", "-f", CHART / "crds")
             definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
             until(lambda: all(map(_established, self.items(definitions))))
+            # kubectl would go on believing the list of kinds that it read before.
+            shutil.rmtree(self.state / "kubecache", ignore_errors=True)
 
     def hotseat_image(self):
         """Builds the image from src/ as it is now, gives it to the node, and returns its name."""

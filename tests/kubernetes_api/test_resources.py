@@ -210,7 +210,11 @@ async def test_an_unseen_status_is_no_conflict_but_an_unseen_spec_is(
     lab.api("PATCH", f"{path_of(document)}/status", {"status": {"warm": 1}}, MERGE)
     await changes.apply(store, [resource(pool(namespace=namespace, maxInstances=5))])
     patch(lab, document, spec={"maxInstances": 6})
+    pools, key = store.watch(Pool), Key(namespace, "python")
     with pytest.raises(Conflict):
-        await changes.apply(store, [resource(pool(namespace=namespace, maxInstances=7))])
-    stored = store.watch(Pool)[Key(namespace, "python")]
-    assert (stored.spec.max_instances, stored.status.warm) == (6, 1)
+        await store.write([replace(pools[key], spec=replace(pools[key].spec, max_instances=7))])
+    assert (pools[key].spec.max_instances, pools[key].status.warm) == (6, 1)
+
+    patch(lab, document, spec={"maxInstances": 8})
+    await changes.apply(store, [resource(pool(namespace=namespace, maxInstances=9))])
+    assert lab.api("GET", path_of(document)).json["spec"] == {"maxInstances": 9}

@@ -194,6 +194,7 @@ def test_paths_become_absolute_without_resolving_links(tmp_path, monkeypatch):
 
 
 def test_python_is_a_path_only_when_it_looks_like_one_or_is_there(tmp_path):
+    assert spec("Pool", "{python: not-made-yet}", tmp_path).python == str(tmp_path / "not-made-yet")
     (tmp_path / ".venv").mkdir()
     assert spec("Pool", "{python: .venv}", tmp_path).python == str(tmp_path / ".venv")
     assert spec("Pool", "{python: env/python}", tmp_path).python == str(tmp_path / "env/python")

@@ -38,6 +38,9 @@ def test_the_traceback_is_for_the_operator_and_not_the_caller(up, tmp_path):
     assert "the-secret-setting" in server.cli("logs", "app", "--tenant", "acme").stdout
     assert [seat["phase"] for seat in server.items("seats")] == ["Failed"]
 
+    server.apply(function())
+    until(lambda: not server.items("seats"))
+
 
 def test_one_tenants_failure_is_its_own_and_passes(up, tmp_path):
     (spoiled := tmp_path / "unlucky").touch()

@@ -129,6 +129,8 @@ def test_a_resource_that_cannot_work_leaves_the_last_good_one_serving(
 
     assert reason in refused.stderr
     assert server.ready(plural, name)["reason"] == reason
+    if plural == "pools":
+        until(lambda: "last good version of pool" in server.ready("functions", "app")["message"])
     assert server.call(tenant="acme").instance == first.instance
     assert [server.call(tenant=f"new-{n}").status for n in range(4)] == [200] * 4
 

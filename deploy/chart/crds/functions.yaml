@@ -105,10 +105,10 @@ spec:
                   type: object
                   properties:
                     file:
-                      description: A file of `NAME=value` lines.
+                      description: 'On one machine: a file of `NAME=value` lines.'
                       type: string
                     inherit:
-                      description: Variables of `hotseat up` to pass on.
+                      description: 'On one machine: variables of `hotseat up` to pass on.'
                       x-kubernetes-preserve-unknown-fields: true
                     secret:
                       description: For Kubernetes; an error on one machine.

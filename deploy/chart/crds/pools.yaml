@@ -71,7 +71,8 @@ spec:
                 - skipper
                 - fission
               python:
-                description: '`python`: the interpreter, or its virtual environment. Default: Hotseat''s.'
+                description: '`python`: on one machine, the interpreter or its environment. Default:
+                  Hotseat''s.'
                 type: string
               preload:
                 description: '`python`: modules imported while warm.'
@@ -80,7 +81,8 @@ spec:
                 description: '`http`: the server, started while warm. `$(PORT)` is its port.'
                 x-kubernetes-preserve-unknown-fields: true
               workingDir:
-                description: '`http`: where `command` starts. Default: the manifest''s folder.'
+                description: '`http`, on one machine: where `command` starts. Default: the manifest''s
+                  folder.'
                 type: string
               readinessPath:
                 description: '`http`, `exec`: ready once a GET answers below 400. Default: once the
@@ -135,7 +137,7 @@ spec:
                 - none
                 - bubblewrap
               network:
-                description: Not enforced without isolation.
+                description: On Kubernetes, by a network policy. Not enforced on one machine.
                 type: string
                 enum:
                 - outbound

@@ -7,13 +7,12 @@ import stat
 from pathlib import Path
 
 from hotseat.agent.assignment import download_name
-from hotseat.agent.fetching import download, pull
 from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Code
 from hotseat.wire.agent_calls import RegistryAccess
 
 # Most of an agent's start would go to these, so they are imported once the pod is ready.
-_FETCHERS = ("hotseat.agent.archives", "hotseat.snapshots.code_unpack")
+_FETCHERS = ("hotseat.agent.fetching", "hotseat.snapshots.code_unpack")
 
 
 def load_fetchers() -> None:
@@ -41,6 +40,7 @@ class PodCode:
     async def _fetch(self, code: Code, target: str) -> None:
         await asyncio.to_thread(load_fetchers)
         from hotseat.agent.archives import Archives
+        from hotseat.agent.fetching import download, pull
         from hotseat.snapshots.code_unpack import unpack
 
         archives = Archives(self._scratch / "archives", durable=False)

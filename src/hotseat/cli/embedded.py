@@ -59,7 +59,9 @@ class Embedded:
         self.workers.supervise()
         async with contextlib.AsyncExitStack() as stack:
             store, instances = await stack.enter_async_context(open_backend(self.folder))
-            adopted = any(not instance.ended for instance in instances.watch().values())
+            adopted = sum(not instance.ended for instance in instances.watch().values())
+            if adopted:
+                log.info("instances adopted from the last start: %d", adopted)
             code = CodeStore(self.folder.code)
             stack.push_async_callback(code.close)
             mesh = Mesh(self.workers.link_key.encode(), on_router_lost=self.workers.kill)

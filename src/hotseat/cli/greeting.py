@@ -17,7 +17,10 @@ def greeting(router_url: str, api_url: str, functions: Sequence[Function]) -> st
 
 def _hint(router_url: str, functions: Sequence[Function]) -> str:
     if not functions:
-        return 'There is no function yet: see "hotseat init" and "hotseat apply".'
+        return (
+            "There is no function yet. Run this in the folder of a hotseat.yaml, name a manifest, "
+            'or see "hotseat init" and "hotseat apply".'
+        )
     for function in functions:
         fixed = [route.tenant for route in function.spec.routes if route.tenant]
         for tenant in filter(function.spec.tenants.admits, (*_EXAMPLE_TENANTS, *fixed)):

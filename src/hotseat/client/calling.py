@@ -44,5 +44,6 @@ def route_for(function: Function, tenant: str | None, method: str = "GET") -> Ro
         if tenant is None or route.tenant in (None, tenant):
             return route
     raise InvalidInput(
-        f'no route of {function.title} can name this tenant; set "direct: true" on the function'
+        f"no route of {function.title} can name this tenant; a host takes only lower case, "
+        'and "direct: true" on the function takes any'
     )

@@ -139,6 +139,7 @@ class Functions:
         failure = rollouts.failure(key, newest)
         if failure and (stale or not newest.started):
             kept = "; the last good version keeps serving" if stale or len(options) > 1 else ""
+            kept += f"; {remark}" if (remark := rollouts.on_old_pool(key)) else ""
             message = f"{failure.summary}{kept}\n{failure.detail}".rstrip()
             return Verdict(False, "StartFailed", message)
         if stale:
@@ -148,7 +149,7 @@ class Functions:
                 where = f"{route.host or ''}{route.prefix}"
                 message = f'the older function "{rival}" has the route {where}; change one of them'
                 return Verdict(False, "RouteConflict", message)
-        return Verdict(True, "Ready")
+        return Verdict(True, "Ready", rollouts.on_old_pool(key))
 
 
 def _policy(function: Function) -> Policy:

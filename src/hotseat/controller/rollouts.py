@@ -87,7 +87,11 @@ class Rollouts:
         pool_key = Key(key.namespace, program.pool)
         pool = self._pools.current(pool_key)
         if pool is None:
-            return Verdict(False, "PoolNotFound", f'there is no pool "{pool_key}"; apply one')
+            return Verdict(
+                False,
+                "PoolNotFound",
+                f'there is no pool "{pool_key}"; apply it, or correct spec.pool',
+            )
         if failure := self._pools.broken(pool_key):
             message = f'pool "{pool_key}" cannot start instances: {failure}'
             return Verdict(False, "PoolNotReady", message)
@@ -99,6 +103,16 @@ class Rollouts:
         if version is rollout.versions[0] and rollout.fetch_error:
             return Verdict(False, "CodeUnavailable", rollout.fetch_error)
         return None
+
+    def on_old_pool(self, key: Key) -> str:
+        """A remark for when the function runs on its pool's last good version, else nothing."""
+        pool = self._world.pools.get(Key(key.namespace, self.versions(key)[0].program.pool))
+        if pool is None or self._pools.current(pool.key) == decide.pool_version(pool):
+            return ""
+        return (
+            f'it runs on the last good version of pool "{pool.key}"; '
+            f'see "hotseat describe pool {pool.key}"'
+        )
 
     def pending(self, key: Key) -> Verdict | None:
         """What the newest version is waiting for."""

@@ -131,6 +131,7 @@ class Seats:
             await self._dismiss(seat, ErrorCode.BAD_TENANT, why)
         else:
             seat.orphaned_at = None
+            self._forget_old_failures(seat)
             options = self._rollouts.options(function.key, seat.backoffs)
             self._oneshots.claim(seat, function, options)
             if not self._serve_requests(seat, function, options) and owner:
@@ -139,6 +140,12 @@ class Seats:
         self._replacer.pass_turn(seat)
         self._explain_wait(seat, function)
         self._forget_if_empty(seat, function)
+
+    def _forget_old_failures(self, seat: SeatState) -> None:
+        if seat.backoffs:
+            current = {version.revision for version in self._rollouts.versions(seat.key.function)}
+            seat.backoffs = {r: backoff for r, backoff in seat.backoffs.items() if r in current}
+            seat.failure = seat.failure if seat.backoffs else None
 
     def _function_is_gone(self, seat: SeatState) -> bool:
         """Among several controllers, word of a seat can come before word of its function."""

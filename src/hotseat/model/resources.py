@@ -100,14 +100,15 @@ class PoolSpec(Value, frozen=True, kw_only=True):
     runtime: Annotated[Runtime, _doc("What a warm instance is.")] = Runtime.PYTHON
     python: Annotated[
         str | None,
-        _doc("`python`: the interpreter, or its virtual environment. Default: Hotseat's."),
+        _doc("`python`: on one machine, the interpreter or its environment. Default: Hotseat's."),
     ] = None
     preload: Annotated[tuple[str, ...], _doc("`python`: modules imported while warm.")] = ()
     command: Annotated[
         tuple[str, ...], _doc("`http`: the server, started while warm. `$(PORT)` is its port.")
     ] = ()
     working_dir: Annotated[
-        str | None, _doc("`http`: where `command` starts. Default: the manifest's folder.")
+        str | None,
+        _doc("`http`, on one machine: where `command` starts. Default: the manifest's folder."),
     ] = None
     readiness_path: Annotated[
         str | None,
@@ -124,7 +125,9 @@ class PoolSpec(Value, frozen=True, kw_only=True):
     ] = Duration("60s")
     resources: Resources = Resources()
     isolation: Annotated[Isolation, _doc("What keeps instances apart.")] = Isolation.NONE
-    network: Annotated[Network, _doc("Not enforced without isolation.")] = Network.OUTBOUND
+    network: Annotated[
+        Network, _doc("On Kubernetes, by a network policy. Not enforced on one machine.")
+    ] = Network.OUTBOUND
     memory_snapshots: bool = False
     image: Annotated[str | None, _doc("For Kubernetes; ignored on one machine.")] = None
     pod_template: Annotated[dict[str, Any], _doc("For Kubernetes; ignored on one machine.")] = {}
@@ -150,8 +153,10 @@ class Code(Value, frozen=True, kw_only=True):
 
 
 class EnvSource(Value, frozen=True, kw_only=True):
-    file: Annotated[str | None, _doc("A file of `NAME=value` lines.")] = None
-    inherit: Annotated[tuple[str, ...], _doc("Variables of `hotseat up` to pass on.")] = ()
+    file: Annotated[str | None, _doc("On one machine: a file of `NAME=value` lines.")] = None
+    inherit: Annotated[
+        tuple[str, ...], _doc("On one machine: variables of `hotseat up` to pass on.")
+    ] = ()
     secret: Annotated[str | None, _doc("For Kubernetes; an error on one machine.")] = None
 
 

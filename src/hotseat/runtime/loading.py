@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import sys
 import traceback
 from typing import Any, cast
 
@@ -22,11 +23,15 @@ def load_app(handler: str) -> App:
     except ModuleNotFoundError as error:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
-        raise NotAnApplication(f'its code has no module "{module_name}"') from None
+        raise NotAnApplication(
+            f'its code has no module "{module_name}"; handler is relative to the code\'s top folder'
+        ) from None
     try:
         app: Any = functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
-        raise NotAnApplication(f'its module "{module_name}" has no "{attribute}"') from None
+        raise NotAnApplication(
+            f'its module "{module_name}" has no "{attribute}"; correct handler'
+        ) from None
     if not _is_async(app) and _required_arguments(app) == 0:
         app = app()
     asgi = _is_async(app) or _required_arguments(app) == 3
@@ -41,6 +46,12 @@ def print_import_failure(error: BaseException) -> None:
     while frames and frames.tb_frame.f_globals["__name__"].startswith(("hotseat.", "importlib")):
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
+    if isinstance(error, ModuleNotFoundError):
+        print(
+            f"The interpreter is {sys.executable}. Install the package there and run "
+            '"hotseat restart pool", or give the pool another python or image.',
+            file=sys.stderr,
+        )
 
 
 def _takes(app: Any, count: int) -> bool:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class Canonical:
 
     def _is_path(self, python: str) -> bool:
         """Otherwise it is a command, to be found on PATH."""
-        if "/" in python or python == "~":
+        if not re.fullmatch(r"(python|pypy)[0-9.t]*", python):
             return True
         return self._folder is not None and os.path.lexists(self._folder / python)
 
