@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import signal
 from dataclasses import dataclass
@@ -144,7 +143,7 @@ class Sidecar:
         except StartFailed as error:
             log.warning("%s", error)
             return _refusal(START_FAILED, error.summary, error.detail)
-        self._proof = hashlib.sha256(order.instance.claim.secret.encode()).hexdigest().encode()
+        self._proof = order.instance.claim.proof.encode()
         return Reply(200)
 
     async def _start(self, order: Order) -> None:

@@ -12,6 +12,7 @@ from hotseat.api.code_shelves import RegistryShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.server import serve_api
 from hotseat.backends.kubernetes.backend import KubernetesSettings, open_backend
+from hotseat.backends.protocols import Members
 from hotseat.cli import machine
 from hotseat.controller.agents import PodAgents
 from hotseat.controller.controller import Controller
@@ -59,6 +60,7 @@ class Clustered:
 
     async def _serve(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
+            members: Members
             store, instances, members = await stack.enter_async_context(open_backend(self.settings))
             if self.registry is not None:
                 stack.push_async_callback(self.registry.close)

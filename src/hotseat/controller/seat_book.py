@@ -1,7 +1,6 @@
 """What the controller remembers of each seat. All of it can be lost without harm."""
 
 import asyncio
-import hashlib
 import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -125,7 +124,7 @@ class SeatBook:
 def _endpoint(instance: Instance, claim: Claim) -> Endpoint:
     proof = None
     if instance.agent_port and not instance.gated:
-        proof = instance.agent_port, hashlib.sha256(claim.secret.encode()).hexdigest()
+        proof = instance.agent_port, claim.proof
     return Endpoint(
         name=instance.name,
         host=instance.host,

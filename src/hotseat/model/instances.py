@@ -1,6 +1,7 @@
 """The record of one running server."""
 
 import enum
+import hashlib
 from datetime import datetime
 
 from hotseat.model.keys import Key, SeatKey
@@ -37,6 +38,11 @@ class Claim(Value, frozen=True, kw_only=True):
     start: Start
     ticket: str | None = None
     by: str = ""  # the controller that is assigning it
+
+    @property
+    def proof(self) -> str:
+        """What a pod's agent shows a router, so that it need not give the secret away."""
+        return hashlib.sha256(self.secret.encode()).hexdigest()
 
 
 class Instance(Value, frozen=True, kw_only=True):

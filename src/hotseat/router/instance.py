@@ -7,6 +7,7 @@ from hotseat.model.instances import Start
 from hotseat.proxy.upstream import Upstream
 from hotseat.wire.control import CLAIM_HEADER, REFUSED_HEADER
 from hotseat.wire.messages import Endpoint
+from hotseat.wire.pods import CLAIM_PATH
 
 # Hotseat's own runtime keeps a connection for longer than this. Other servers may close one
 # after as little as 2 s, as gunicorn does.
@@ -15,6 +16,7 @@ _FOREIGN_KEEP_ALIVE_SECONDS = 1.5
 _CONNECT_SECONDS = 4
 _PROOF_SECONDS = 5
 _MAX_PROOF_BYTES = 4096
+_PROOF_REQUEST = f"GET {CLAIM_PATH} HTTP/1.1\r\nHost: agent\r\nConnection: close\r\n\r\n".encode()
 
 
 class Instance(Upstream):
@@ -52,7 +54,7 @@ class Instance(Upstream):
             async with asyncio.timeout(_PROOF_SECONDS):
                 reader, writer = await asyncio.open_connection(self.host, port)
                 with contextlib.closing(writer):
-                    writer.write(b"GET /claim HTTP/1.1\r\nHost: agent\r\nConnection: close\r\n\r\n")
+                    writer.write(_PROOF_REQUEST)
                     while len(answer) < _MAX_PROOF_BYTES and (more := await reader.read(1024)):
                         answer += more
         return answer[9:12] == b"200" and answer.endswith(b"\r\n\r\n" + expected.encode())
