@@ -126,10 +126,7 @@ def test_a_method_is_one_token():
         (Pool, "isolation: bubblewrap"),
         (Pool, "memorySnapshots: true"),
         (Function, "auth: token"),
-        (Function, "concurrency: 1"),
         (Function, "state: workspace"),
-        (Function, "idleTimeout: auto"),
-        *((Function, f"scale: {{target{what}: 1}}") for what in ("InFlight", "Cpu", "Memory")),
     ],
 )
 def test_what_this_release_cannot_honour_is_refused(kind, text):

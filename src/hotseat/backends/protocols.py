@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from hotseat.model.errors import HotseatError
-from hotseat.model.instances import Claim, Instance, Phase
+from hotseat.model.instances import Claim, Instance, Phase, Usage
 from hotseat.model.keys import Key
 from hotseat.model.members import Member
 from hotseat.model.reports import Event, LogLine
@@ -65,6 +65,9 @@ class Instances(Protocol):
     async def advance(self, instance: Instance, phase: Phase) -> Instance:
         """Move to Serving or Draining, if still in the phase that was read. Raises Conflict."""
 
+    async def open_gate(self, instance: Instance) -> Instance:
+        """Give a claimed instance a `gate`, unless it has one. Raises StartFailed or Conflict."""
+
     async def release(self, instance: Instance) -> None:
         """Stop an instance and forget it. Only then may another be given its address."""
 
@@ -82,6 +85,18 @@ class Instances(Protocol):
     ) -> AsyncIterator[list[LogLine]]:
         """What a function's instances, living and gone, have printed. While following, an empty
         batch comes now and then, so that the reader can notice that nobody listens."""
+
+
+class Meter(Protocol):
+    """What instances consume."""
+
+    period_seconds: float  # asking more often would tell nothing new
+
+    async def read(self, instances: Sequence[Instance]) -> Mapping[Key, Usage]:
+        """Current readings, within a bounded time. An instance that has none is left out."""
+
+    def problem(self) -> str:
+        """Why readings are missing, with the cure; empty while they come."""
 
 
 class Members(Protocol):

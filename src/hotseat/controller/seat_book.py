@@ -15,7 +15,7 @@ from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Function
+from hotseat.model.resources import Function, FunctionSpec
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.messages import Endpoint, SeatView
@@ -93,11 +93,13 @@ class SeatBook:
         return seat.used_at + function.spec.idle_timeout.seconds - monotonic()
 
     def publish(self, seat: SeatState) -> None:
+        function = self._world.functions.get(seat.key.function)
+        spec = function.spec if function and function.spec.limit else None
         endpoints = tuple(
-            _endpoint(i, i.claim)
+            _endpoint(i, i.claim, spec)
             for i in self._world.of_seat[seat.key]
             if i.claim and i.alive_in(Phase.SERVING)
-            if not seat.paused and i.name not in seat.withdrawn
+            if not seat.paused and i.name not in seat.withdrawn and (i.gate or not spec)
         )
         view = SeatView(key=seat.key, endpoints=endpoints, waiting_for=seat.waiting_for)
         self._mesh.routers.publish_seat(view)
@@ -121,16 +123,16 @@ class SeatBook:
         seat.checking.add_done_callback(finished)
 
 
-def _endpoint(instance: Instance, claim: Claim) -> Endpoint:
-    proof = None
-    if instance.agent_port and not instance.gated:
-        proof = instance.agent_port, claim.proof
+def _endpoint(instance: Instance, claim: Claim, limited: FunctionSpec | None) -> Endpoint:
+    gate = instance.gate if limited or instance.gated else None
     return Endpoint(
         name=instance.name,
         host=instance.host,
-        port=instance.port,
-        secret=claim.secret if instance.gated else None,
+        port=gate or instance.port,
+        secret=claim.secret if gate else None,
         start=claim.start,
-        proof=proof,
+        proof=(instance.agent_port, claim.proof) if instance.agent_port and not gate else None,
         ticket=claim.ticket,
+        limit=limited.limit if limited else 0,
+        patience_seconds=limited.drain_timeout.seconds if limited else 0,
     )

@@ -74,6 +74,7 @@ class Seats:
 
     def _function_changed(self, key: Key) -> None:
         for seat in self.book.of(key).values():
+            self.book.publish(seat)
             self.book.queue.add(seat.key)
 
     def _load_changed(self, load: SeatLoad) -> None:
@@ -133,6 +134,9 @@ class Seats:
             seat.orphaned_at = None
             self._forget_old_failures(seat)
             options = self._rollouts.options(function.key, seat.backoffs)
+            for instance in self._world.serving(key):
+                if function.spec.limit and not instance.gate:
+                    await self._world.backend.open_gate(instance)
             self._oneshots.claim(seat, function, options)
             if not self._serve_requests(seat, function, options) and owner:
                 await self._keep_in_order(seat, function, options)

@@ -3,6 +3,7 @@
 import enum
 import hashlib
 from datetime import datetime
+from typing import NamedTuple
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import Runtime, Value
@@ -48,8 +49,8 @@ class Claim(Value, frozen=True, kw_only=True):
 class Instance(Value, frozen=True, kw_only=True):
     """`ended` says how the server stopped, if it has. Its address stays its own until release.
 
-    `agent_port` is set where an agent runs at the instance's own address, and `uid` where a name
-    could be given out twice.
+    `agent_port` is set where an agent runs at the instance's own address, `gate_port` where an
+    agent's gate leads to the server, and `uid` where a name could be given out twice.
     """
 
     name: str
@@ -63,6 +64,7 @@ class Instance(Value, frozen=True, kw_only=True):
     host: str
     port: int
     agent_port: int | None = None
+    gate_port: int | None = None
     uid: str = ""
     pid: int | None = None
     claim: Claim | None = None
@@ -82,7 +84,20 @@ class Instance(Value, frozen=True, kw_only=True):
 
     @property
     def gated(self) -> bool:
+        """Whether the server has a gate of its own, which every request passes."""
         return self.runtime is Runtime.PYTHON
+
+    @property
+    def gate(self) -> int | None:
+        """The port at which a concurrency limit can be kept, if there is one yet."""
+        return self.port if self.gated else self.gate_port
 
     def alive_in(self, *phases: Phase) -> bool:
         return self.ended is None and self.phase in phases
+
+
+class Usage(NamedTuple):
+    """What an instance's server consumes, with its children. None is a missing reading."""
+
+    cpu_cores: float | None = None
+    memory_bytes: float | None = None

@@ -236,6 +236,11 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
     restarted_at: RestartedAt = None
 
     @property
+    def limit(self) -> int:
+        """What a gate must enforce. A oneshot's instance gets one request in any case."""
+        return 0 if self.oneshot else self.concurrency
+
+    @property
     def is_direct(self) -> bool:
         return not self.routes if self.direct is None else self.direct
 

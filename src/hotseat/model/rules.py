@@ -41,12 +41,7 @@ _NOT_IN_THIS_RELEASE: tuple[tuple[type, str, Callable[[Any], object], str, str],
     (Pool, "isolation", lambda s: s.isolation == "bubblewrap", "bubblewrap", "use none"),
     (Pool, "memorySnapshots", lambda s: s.memory_snapshots, "memory snapshots", "use false"),
     (Function, "auth", lambda s: s.auth == "token", "token authentication", "use none"),
-    (Function, "concurrency", lambda s: s.concurrency, "concurrency limits", "use 0"),
     (Function, "state", lambda s: s.state != "none", "stateful seats", "use none"),
-    (Function, "idleTimeout", lambda s: s.idle_timeout == "auto", "auto", "use 90s or never"),
-    (Function, "scale.targetInFlight", lambda s: s.scale.target_in_flight, "targets", "remove it"),
-    (Function, "scale.targetCpu", lambda s: s.scale.target_cpu, "targets", "remove it"),
-    (Function, "scale.targetMemory", lambda s: s.scale.target_memory, "targets", "remove it"),
 )
 
 _STARTED_BY_COMMAND = (Runtime.HTTP, Runtime.SKIPPER, Runtime.FISSION)

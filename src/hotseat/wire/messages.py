@@ -28,6 +28,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     timeout: Duration
     queue: Queue
     oneshot: bool = False
+    scales: bool = False  # on requests, so a router reports each new peak of a seat at once
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,6 +36,8 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
 
     Without a gate, but with an agent at its address, `proof` is that agent's port and what it must
     answer before a new connection is used. With a `ticket`, only that ticket's request may come.
+    With a `limit`, the gate lets that many requests run at once; one whose caller has left counts
+    as stuck after `patience_seconds`.
     """
 
     name: str
@@ -44,6 +47,8 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
     start: Start
     proof: tuple[int, str] | None = None
     ticket: str | None = None
+    limit: int = 0
+    patience_seconds: float = 0
 
 
 class SeatView(msgspec.Struct, frozen=True, kw_only=True):
@@ -85,7 +90,8 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
 
     `idle_seconds` is the time since the last one ended; an age, because clocks differ.
     `tickets` has one entry for each of the queued that wants an instance to itself: the router's
-    name, `#`, and a random part.
+    name, `#`, and a random part. `streaming` names the instances with a response that has begun and
+    not ended, and `stuck` those whose gate says that abandoned work keeps a slot.
     """
 
     key: SeatKey
@@ -94,6 +100,8 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     idle_seconds: float | None
     unreachable: tuple[str, ...] = ()
     tickets: tuple[str, ...] = ()
+    streaming: tuple[str, ...] = ()
+    stuck: tuple[str, ...] = ()
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

@@ -133,6 +133,9 @@ class KubernetesInstances:
             raise Conflict(f"instance {instance.key} has ended")
         return moved
 
+    async def open_gate(self, instance: Instance) -> Instance:
+        return instance
+
     async def release(self, instance: Instance) -> None:
         """Returns once the pod is terminating. One claimed since it was read is left alone."""
         scope = self._scopes.find(instance.key.namespace)

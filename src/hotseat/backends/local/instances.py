@@ -125,6 +125,9 @@ class LocalInstances:
     async def advance(self, instance: Instance, phase: Phase) -> Instance:
         return self._move(instance.key, instance.phase, phase)
 
+    async def open_gate(self, instance: Instance) -> Instance:
+        return instance
+
     async def release(self, instance: Instance) -> None:
         key = instance.key
         if process := self._processes.get(key):
