@@ -15,7 +15,7 @@ def test_a_pool_stays_within_its_bounds_and_comes_to_rest(
     spec = PoolSpec(warm=Warm(min=least), max_instances=limit)
     stock = Stock(claimed + warm + starting, warm, starting, waiting)
 
-    change = shortfall(spec, stock, failing=failing, proven=proven)
+    change = shortfall(spec, least, stock, failing=failing, proven=proven)
 
     assert change >= -(warm + starting)
     if change > 0:
@@ -25,14 +25,14 @@ def test_a_pool_stays_within_its_bounds_and_comes_to_rest(
     starting += max(0, change) - stopped_starting
     warm -= max(0, -change) - stopped_starting
     after = Stock(stock.total + change, warm, starting, waiting)
-    assert shortfall(spec, after, failing=failing, proven=proven) >= 0
+    assert shortfall(spec, least, after, failing=failing, proven=proven) >= 0
     if change >= 0:
-        assert shortfall(spec, after, failing=failing, proven=proven) == 0
+        assert shortfall(spec, least, after, failing=failing, proven=proven) == 0
 
 
 def test_a_pool_starts_one_for_each_waiter_beyond_its_minimum():
     spec = PoolSpec(warm=Warm(min=2))
-    assert shortfall(spec, Stock(10, 0, 1, 3), failing=False, proven=True) == 4
+    assert shortfall(spec, 2, Stock(10, 0, 1, 3), failing=False, proven=True) == 4
 
 
 def test_backoff_doubles_up_to_a_limit_and_is_forgotten_in_time():

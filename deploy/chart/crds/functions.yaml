@@ -157,6 +157,7 @@ spec:
                 - none
                 - token
               concurrency:
+                description: Most requests in one instance at once, over all routers. 0 is no limit.
                 type: integer
                 minimum: 0
                 maximum: 1000000
@@ -169,21 +170,30 @@ spec:
                     minimum: 0
                     maximum: 1000000
                   max:
-                    description: Most instances of a seat.
+                    description: Most instances of a seat, draining ones included.
                     type: integer
                     minimum: 1
                     maximum: 1000000
                   targetInFlight:
+                    description: Running requests to aim at, per instance.
                     type: integer
                     minimum: 1
                     maximum: 1000000
                   targetCpu:
+                    description: Cores to aim at, per instance, such as `500m`.
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(m|[kMGT]|[KMGT]i)?$
                     minimum: 0
                   targetMemory:
+                    description: Memory to aim at, per instance, such as `256Mi`.
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(m|[kMGT]|[KMGT]i)?$
+                    minimum: 0
+                  downAfter:
+                    description: 'How long load must stay lower. Default: `idleTimeout`, at most `90s`.'
+                    x-kubernetes-preserve-unknown-fields: true
+                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms])
+                      ?)+)$
                     minimum: 0
                 x-kubernetes-validations:
                 - rule: '!has(self.min) || self.min <= (has(self.max) ? self.max : 10)'
@@ -192,7 +202,7 @@ spec:
                 description: A fresh instance for each request; `scale.max` at once.
                 type: boolean
               idleTimeout:
-                description: A seat with no open request for this long is reaped.
+                description: A seat with no open request for this long is reaped; `auto` learns when.
                 x-kubernetes-preserve-unknown-fields: true
                 pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms]) ?)+|never|auto)$
                 minimum: 0
@@ -242,7 +252,7 @@ spec:
                     minimum: 1
                     maximum: 1000000
                   timeout:
-                    description: Longest wait for an instance.
+                    description: Longest wait for an instance or a slot.
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms])
                       ?)+)$

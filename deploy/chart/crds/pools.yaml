@@ -100,10 +100,16 @@ spec:
                     minimum: 0
                     maximum: 1000000
                   max:
-                    description: 'Most instances kept warm. Default: `min`.'
+                    description: 'Up to this, the pool follows its claims. Default: `min`.'
                     type: integer
                     minimum: 0
                     maximum: 1000000
+                  downAfter:
+                    description: How long a burst of claims keeps the pool larger.
+                    x-kubernetes-preserve-unknown-fields: true
+                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms])
+                      ?)+)$
+                    minimum: 0
                 x-kubernetes-validations:
                 - rule: '!has(self.max) || self.max >= (has(self.min) ? self.min : 2)'
                   message: max is below min, which is 2 by default; raise it, or lower min
@@ -186,6 +192,9 @@ spec:
               warm:
                 type: integer
               claimed:
+                type: integer
+              warmTarget:
+                description: How many it means to keep warm.
                 type: integer
               lastGood:
                 description: The newest version that turned warm.

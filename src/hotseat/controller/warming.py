@@ -68,6 +68,7 @@ class Warmer:
         failing = version.revision in supply.failures
         wanted = shortfall(
             spec,
+            spec.warm.min,
             stock,
             failing=failing,
             proven=bool(supply.good) and not failing,

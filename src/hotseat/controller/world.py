@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from hotseat.backends.protocols import Conflict, Instances, Store
+from hotseat.backends.protocols import Conflict, Instances, Meter, Store
 from hotseat.decisions.pools import MAX_STARTING
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance, Phase
@@ -42,12 +42,19 @@ class Traits(NamedTuple):
 
 class World:
     def __init__(
-        self, store: Store, backend: Instances, agent: Assigner, traits: Traits | None = None
+        self,
+        store: Store,
+        backend: Instances,
+        agent: Assigner,
+        traits: Traits | None = None,
+        *,
+        meter: Meter | None = None,
     ) -> None:
         self.traits = traits or Traits()
         self.store = store
         self.backend = backend
         self.agent = agent
+        self.meter = meter
         self.pools = store.watch(Pool)
         self.functions = store.watch(Function)
         self.instances = backend.watch()

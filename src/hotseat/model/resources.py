@@ -88,7 +88,12 @@ class Condition(Value, frozen=True, kw_only=True):
 
 class Warm(Value, frozen=True, kw_only=True):
     min: Annotated[Count, _doc("Instances kept warm. With 0, every first request is cold.")] = 2
-    max: Annotated[Count | None, _doc("Most instances kept warm. Default: `min`.")] = None
+    max: Annotated[
+        Count | None, _doc("Up to this, the pool follows its claims. Default: `min`.")
+    ] = None
+    down_after: Annotated[Duration, _doc("How long a burst of claims keeps the pool larger.")] = (
+        Duration("2m")
+    )
 
 
 class Resources(Value, frozen=True, kw_only=True):
@@ -179,10 +184,20 @@ class Tenants(Value, frozen=True, kw_only=True):
 
 class Scale(Value, frozen=True, kw_only=True):
     min: Annotated[Count, _doc("Instances of a seat while it is in use; at least one runs.")] = 0
-    max: Annotated[PositiveCount, _doc("Most instances of a seat.")] = 10
-    target_in_flight: PositiveCount | None = None
-    target_cpu: Quantity | None = None
-    target_memory: Quantity | None = None
+    max: Annotated[PositiveCount, _doc("Most instances of a seat, draining ones included.")] = 10
+    target_in_flight: Annotated[
+        PositiveCount | None, _doc("Running requests to aim at, per instance.")
+    ] = None
+    target_cpu: Annotated[
+        Quantity | None, _doc("Cores to aim at, per instance, such as `500m`.")
+    ] = None
+    target_memory: Annotated[
+        Quantity | None, _doc("Memory to aim at, per instance, such as `256Mi`.")
+    ] = None
+    down_after: Annotated[
+        Duration | None,
+        _doc("How long load must stay lower. Default: `idleTimeout`, at most `90s`."),
+    ] = None
 
 
 class Snapshots(Value, frozen=True, kw_only=True):
@@ -194,7 +209,7 @@ class Snapshots(Value, frozen=True, kw_only=True):
 
 class Queue(Value, frozen=True, kw_only=True):
     size: Annotated[PositiveCount, _doc("Requests that may wait, per seat and router.")] = 1000
-    timeout: Annotated[Duration, _doc("Longest wait for an instance.")] = Duration("30s")
+    timeout: Annotated[Duration, _doc("Longest wait for an instance or a slot.")] = Duration("30s")
 
 
 class FunctionSpec(Value, frozen=True, kw_only=True):
@@ -216,13 +231,16 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
     ] = None
     tenants: Tenants = Tenants()
     auth: Auth = Auth.NONE
-    concurrency: Count = 0
+    concurrency: Annotated[
+        Count, _doc("Most requests in one instance at once, over all routers. 0 is no limit.")
+    ] = 0
     scale: Scale = Scale()
     oneshot: Annotated[bool, _doc("A fresh instance for each request; `scale.max` at once.")] = (
         False
     )
     idle_timeout: Annotated[
-        IdleTimeout, _doc("A seat with no open request for this long is reaped.")
+        IdleTimeout,
+        _doc("A seat with no open request for this long is reaped; `auto` learns when."),
     ] = IdleTimeout("90s")
     state: State = State.NONE
     snapshots: Snapshots = Snapshots()
@@ -274,6 +292,7 @@ class PoolStatus(Value, frozen=True, kw_only=True):
     starting: int = 0
     warm: int = 0
     claimed: int = 0
+    warm_target: Annotated[int, _doc("How many it means to keep warm.")] = 0
     last_good: Annotated[PoolVersion | None, _doc("The newest version that turned warm.")] = None
 
 

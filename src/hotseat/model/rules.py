@@ -44,6 +44,7 @@ _NOT_IN_THIS_RELEASE: tuple[tuple[type, str, Callable[[Any], object], str, str],
     (Function, "state", lambda s: s.state != "none", "stateful seats", "use none"),
 )
 
+_SMALLEST_MEMORY_BYTES = 1_000_000
 _STARTED_BY_COMMAND = (Runtime.HTTP, Runtime.SKIPPER, Runtime.FISSION)
 _HOSTED_IN_PYTHON = (Runtime.PYTHON, Runtime.SANDBOX)
 
@@ -148,6 +149,16 @@ def _function(spec: FunctionSpec) -> Mistakes:
     if spec.scale.min > spec.scale.max:
         problem = f"{spec.scale.min} is above scale.max, {spec.scale.max}"
         yield "spec.scale.min", f"{problem}; lower it, or raise max"
+    for field, target, example in (
+        ("spec.scale.targetCpu", spec.scale.target_cpu, "500m"),
+        ("spec.scale.targetMemory", spec.scale.target_memory, "256Mi"),
+    ):
+        if target and not target.amount:
+            yield field, f"must be above 0; write an amount such as {example}"
+    memory = spec.scale.target_memory
+    if memory and 0 < memory.amount < _SMALLEST_MEMORY_BYTES:
+        problem = f"{memory} is less than any process takes"
+        yield "spec.scale.targetMemory", f"{problem}; write it with its unit, as in 256Mi"
     for field, timeout in (
         ("spec.timeout", spec.timeout),
         ("spec.idleTimeout", spec.idle_timeout),

@@ -69,7 +69,7 @@ class Lifetime(Duration):
 class IdleTimeout(Duration):
     """A duration, `never` or `auto`."""
 
-    label = "duration or never"
+    label = "duration, never or auto"
     words = ("never", "auto")
 
 
