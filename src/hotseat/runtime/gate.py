@@ -1,45 +1,77 @@
 """Stands between an instance's port and the user's application."""
 
+import asyncio
 import functools
-import hmac
 import time
 from email.utils import formatdate
 from typing import Any
 
+from hotseat.decisions.gatekeeper import Gatekeeper
 from hotseat.runtime.asgi import App, Message, Receive, Scope, Send
+from hotseat.runtime.callers import RawOutlet, has_left
+from hotseat.wire import gate
 from hotseat.wire.control import CLAIM_HEADER, REFUSED_HEADER
+from hotseat.wire.gate import Terms
 
 
 class Gate:
-    """Refuses, before any user code runs, a request that does not carry this instance's claim.
+    """Refuses, before any user code runs, a request without this instance's claim or a free slot.
 
     A router sends a refused request elsewhere, so no answer of the application's may look like one.
     """
 
+    _app: App
+
     def __init__(self) -> None:
-        self._app: App | None = None
-        self._secret = b""
+        self._keeper: Gatekeeper[Receive] | None = None
         self._state: dict[str, Any] = {}
 
     def open(self, app: App, secret: str, state: dict[str, Any]) -> None:
-        self._app, self._secret, self._state = app, secret.encode(), state
+        self._app, self._state = app, state
+        later = asyncio.get_running_loop().call_later
+        self._keeper = Gatekeeper(secret, has_left, time.monotonic, later)
 
     def close(self) -> None:
-        self._app = None
+        self._keeper = None
+
+    def hang_up(self) -> None:
+        """End the routers' lines, which a stopping server would wait for."""
+        if self._keeper is not None:
+            self._keeper.hang_up_all()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        claim = _take_claim(scope["headers"])
-        if self._app is None or not hmac.compare_digest(claim, self._secret):
-            await _refuse(scope, send)
-            return
+        keeper = self._keeper
+        if keeper is None or (terms := keeper.read(_take_claim(scope["headers"]))) is None:
+            await _answer(scope, send, 421, gate.WRONG_CLAIM, gate.WRONG_CLAIM_TEXT)
+        elif terms.call == gate.STATE:
+            await _answer(scope, send, 200, gate.STATE, keeper.state())
+        elif terms.call:
+            await _keep_line(keeper, terms, receive)
+        elif not keeper.admit(receive, terms):
+            await _answer(scope, send, 503, gate.FULL, b"")
+        else:
 
-        async def send_checked(message: Message) -> None:
-            if message["type"].endswith("http.response.start"):
-                message = {**message, "headers": _response_headers(message)}
-            await send(message)
+            async def send_checked(message: Message) -> None:
+                if message["type"].endswith("http.response.start"):
+                    message = {**message, "headers": _response_headers(message)}
+                await send(message)
 
-        scope["state"] = self._state.copy()
-        await self._app(scope, receive, send_checked)
+            try:
+                if terms.confirm:
+                    RawOutlet(receive).write(gate.ADMITTED)
+                scope["state"] = self._state.copy()
+                await self._app(scope, receive, send_checked)
+            finally:
+                keeper.release(receive)
+
+
+async def _keep_line(keeper: Gatekeeper[Receive], terms: Terms, receive: Receive) -> None:
+    line = keeper.open_line(RawOutlet(receive), terms)
+    try:
+        while (message := await receive())["type"] == "http.request":
+            keeper.hear(line, message["body"])
+    finally:
+        keeper.hang_up(line)
 
 
 def _take_claim(headers: list[tuple[bytes, bytes]]) -> bytes:
@@ -68,9 +100,8 @@ def _date(second: int) -> bytes:
     return formatdate(second, usegmt=True).encode()
 
 
-async def _refuse(scope: Scope, send: Send) -> None:
+async def _answer(scope: Scope, send: Send, status: int, mark: bytes, body: bytes) -> None:
     kind = "websocket.http.response" if scope["type"] == "websocket" else "http.response"
-    body = b"This instance answers only its own seat's requests. Send them to the router.\n"
-    headers = [(REFUSED_HEADER, b"claim"), (b"content-length", b"%d" % len(body))]
-    await send({"type": f"{kind}.start", "status": 421, "headers": headers})
+    headers = [(REFUSED_HEADER, mark), (b"content-length", b"%d" % len(body))]
+    await send({"type": f"{kind}.start", "status": status, "headers": headers})
     await send({"type": f"{kind}.body", "body": body})

@@ -91,11 +91,15 @@ class Host:
             if lifespan.should_exit:
                 _fail(controller, "its lifespan start-up failed")
             for number in (signal.SIGTERM, signal.SIGINT):
-                loop.add_signal_handler(number, server.stopping.set)
+                loop.add_signal_handler(number, self._stop, server)
             _answer(controller, None)
 
         loop.run_until_complete(serving)
         loop.run_until_complete(lifespan.shutdown())
+
+    def _stop(self, server: _Server) -> None:
+        server.stopping.set()
+        self._gate.hang_up()
 
     async def _start(self, app: App, secret: str) -> LifespanOn:
         config = copy.copy(self._config)

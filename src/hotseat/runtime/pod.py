@@ -11,6 +11,7 @@ from hotseat.wire.control import InstanceFolder
 from hotseat.wire.pods import WAKE_PIPE, PodSetup
 
 _BACKLOG = 2048
+_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
 
 def main() -> None:
@@ -21,6 +22,7 @@ def main() -> None:
     setup: PodSetup = json.loads(sys.argv.pop(1))
     control = _open_folder(InstanceFolder(setup["folder"]))
     listener = _listen(setup["host"], int(os.environ["PORT"]))
+    _probe_peers(listener)
 
     from hotseat.runtime.host import Host
     from hotseat.runtime.instance import preload, unbuffer_output
@@ -55,6 +57,14 @@ def _listen(host: str, port: int) -> socket.socket:
             ("", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=_BACKLOG
         )
     return socket.create_server((host, port), backlog=_BACKLOG)
+
+
+def _probe_peers(listener: socket.socket) -> None:
+    """A router whose node is lost closes nothing, and its streams would keep their slots."""
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEPALIVE_OPTIONS.items():
+        if hasattr(socket, name):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 if __name__ == "__main__":
