@@ -15,6 +15,12 @@ registry:
 namespaces: []
 namespaceSelector: ""   # such as hotseat=on
 
+# CPU and memory, for scale.targetCpu and targetMemory, come from metrics.k8s.io.
+metrics:
+  # Where that fails, read the kubelets, which takes a ClusterRole to get nodes/metrics.
+  kubelets: auto     # true, false, or auto: true unless `namespaces` is set
+  kubeletPort: 10250
+
 keys:
   # A Secret with admin-token, link-key and signing-key. Default: generated once, and kept.
   existingSecret: ""

@@ -80,6 +80,7 @@ def test_a_wrong_value_is_refused_by_name(render, values, named):
         ("create secrets", False),
         ("patch namespaces", False),
         ("create leases", False),
+        ("get nodes --subresource=proxy", False),
         ("create serviceaccounts --subresource=token", False),
     ],
 )

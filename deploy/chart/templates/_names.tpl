@@ -13,6 +13,14 @@
 {{ .Values.keys.existingSecret | default (print (include "hotseat.name" .) "-keys") }}
 {{- end }}
 
+{{/* The service account as which kubelets are read; empty if they are not. */}}
+{{- define "hotseat.kubeletAccount" -}}
+{{- $wanted := toString .Values.metrics.kubelets -}}
+{{- if or (eq $wanted "true") (and (eq $wanted "auto") (not .Values.namespaces)) -}}
+{{ include "hotseat.name" . }}-meter
+{{- end -}}
+{{- end }}
+
 {{- define "hotseat.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}

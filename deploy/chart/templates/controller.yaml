@@ -25,6 +25,10 @@ spec:
             - {{ print "--router-url=" (.Values.router.url | default $routerUrl) | quote }}
             - --api-qps={{ int .Values.controller.apiQps }}
             - --api-burst={{ int .Values.controller.apiBurst }}
+            {{- with include "hotseat.kubeletAccount" . }}
+            - --kubelet-account={{ . }}
+            - --kubelet-port={{ int $.Values.metrics.kubeletPort }}
+            {{- end }}
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
             {{- end }}

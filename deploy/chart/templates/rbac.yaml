@@ -24,6 +24,12 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]
+  {{- with include "hotseat.kubeletAccount" . }}
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [{{ . }}]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -59,6 +65,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]

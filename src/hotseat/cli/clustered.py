@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hotseat.api.code_shelves import RegistryShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.server import serve_api
-from hotseat.backends.kubernetes.backend import KubernetesSettings, open_backend
+from hotseat.backends.kubernetes.backend import KubernetesSettings, open_backend, open_meter
 from hotseat.backends.protocols import Members
 from hotseat.cli import machine
 from hotseat.controller.agents import PodAgents
@@ -73,7 +73,8 @@ class Clustered:
                 patience_seconds=ROUTER_PATIENCE_SECONDS,
                 in_touch=members.in_touch,
             )
-            controller = Controller(World(store, instances, agents, _TRAITS), mesh)
+            meter = await stack.enter_async_context(open_meter(self.settings, instances.client))
+            controller = Controller(World(store, instances, agents, _TRAITS, meter=meter), mesh)
             # Before any router is let in, so that its first view is whole.
             controller.start()
             await mesh.listen(self.link_listener)

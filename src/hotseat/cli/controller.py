@@ -38,6 +38,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @option("--kubeconfig", type=_FILE, help="Default: the pod's service account.")
 @option("--api-qps", type=click.FloatRange(0, min_open=True), default=200.0, help="Calls a second.")
 @option("--api-burst", type=click.IntRange(1), default=400, help="Calls that may come at once.")
+@option("--kubelet-account", help="The service account as which kubelets are read. Default: none.")
+@option("--kubelet-port", type=options.PORT, default=10250, help="Where kubelets listen.")
 def controller(
     host: str,
     api_port: int,
@@ -56,6 +58,8 @@ def controller(
     kubeconfig: Path | None,
     api_qps: float,
     api_burst: int,
+    kubelet_account: str | None,
+    kubelet_port: int,
 ) -> None:
     """Run one controller on Kubernetes. The Helm chart sets all of this.
 
@@ -95,6 +99,8 @@ def controller(
                 pods=PodSettings(image=image, public_key=signer.public_pem),
                 qps=api_qps,
                 burst=api_burst,
+                kubelet_account=kubelet_account,
+                kubelet_port=kubelet_port,
             ),
             member=Member(name=name, host=advertise, port=link.getsockname()[1]),
             signer=signer,

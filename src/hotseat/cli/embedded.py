@@ -16,6 +16,7 @@ from hotseat.agent.code_store import CodeStore
 from hotseat.api.code_shelves import FolderShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.backends.local.backend import open_backend
+from hotseat.backends.local.meter import LocalMeter
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine
 from hotseat.cli.direct import DirectTarget
@@ -65,7 +66,8 @@ class Embedded:
             code = CodeStore(self.folder.code)
             stack.push_async_callback(code.close)
             mesh = Mesh(self.workers.link_key.encode(), on_router_lost=self.workers.kill)
-            controller = Controller(World(store, instances, Agent(code, instances.folder_of)), mesh)
+            agent = Agent(code, instances.folder_of)
+            controller = Controller(World(store, instances, agent, meter=LocalMeter()), mesh)
             controller.start()
             stack.push_async_callback(controller.close)
             await mesh.listen(self.link_listener)

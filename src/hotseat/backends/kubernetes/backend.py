@@ -9,11 +9,14 @@ from hotseat.backends.kubernetes.client import Client
 from hotseat.backends.kubernetes.credentials import find_access
 from hotseat.backends.kubernetes.events import Events
 from hotseat.backends.kubernetes.instances import KubernetesInstances
+from hotseat.backends.kubernetes.kubelets import KUBELET_PORT, Kubelets
 from hotseat.backends.kubernetes.members import KubernetesMembers
+from hotseat.backends.kubernetes.meter import KubernetesMeter
 from hotseat.backends.kubernetes.pod_spec import PodSettings
 from hotseat.backends.kubernetes.scopes import Scopes
 from hotseat.backends.kubernetes.store import KubernetesStore
 from hotseat.model.errors import InvalidInput
+from hotseat.model.keys import Key
 from hotseat.reconcile.tasks import Tasks
 
 DEFAULT_QPS = 200
@@ -23,7 +26,8 @@ DEFAULT_BURST = 400
 @dataclass(frozen=True, kw_only=True)
 class KubernetesSettings:
     """`name` is this controller's, and its field manager. Without a kubeconfig it uses its pod's
-    service account; with neither `namespaces` nor `selector` it serves every namespace."""
+    service account; with neither `namespaces` nor `selector` it serves every namespace.
+    Kubelets are read only with a `kubelet_account`, a service account in the system namespace."""
 
     kubeconfig: Path | None = None
     name: str
@@ -33,6 +37,8 @@ class KubernetesSettings:
     pods: PodSettings
     qps: float = DEFAULT_QPS
     burst: int = DEFAULT_BURST
+    kubelet_account: str | None = None
+    kubelet_port: int = KUBELET_PORT
 
 
 @contextlib.asynccontextmanager
@@ -58,3 +64,20 @@ async def open_backend(
         await scopes.start()
         tasks.start(events.run())
         yield store, instances, members
+
+
+@contextlib.asynccontextmanager
+async def open_meter(
+    settings: KubernetesSettings, client: Client
+) -> AsyncIterator[KubernetesMeter]:
+    """It asks nothing until it is read. `client` is the open backend's, whose budget it shares."""
+    kubelets = None
+    if settings.kubelet_account:
+        account = Key(settings.system_namespace, settings.kubelet_account)
+        access = find_access(settings.kubeconfig)
+        kubelets = Kubelets(client, access, account, settings.kubelet_port)
+    meter = KubernetesMeter(client, kubelets)
+    try:
+        yield meter
+    finally:
+        await meter.close()
