@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import select
-import socket
-import struct
 from typing import TYPE_CHECKING, Any, cast
 
 from hotseat.proxy.bodies import Chunked, Sized
@@ -18,7 +15,6 @@ from hotseat.proxy.heads import CHUNKED, MAX_HEAD_BYTES, Malformed, RequestParse
 if TYPE_CHECKING:
     from hotseat.proxy.server import Proxy
 
-_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 # A request may be on its way when draining begins, and closing under it would fail it.
 _DRAIN_IDLE_SECONDS = 0.3
 _PEER_CLOSED: int = getattr(select, "POLLRDHUP", 0)
@@ -163,10 +159,7 @@ class Caller(Connection):
         self._closing = True
         self._unread = b""
         self.flush()
-        sock = self.transport.get_extra_info("socket")
-        if sock is not None:
-            with contextlib.suppress(OSError):
-                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        self.reset_on_close()
         self.transport.close()
 
     def pause_writing(self) -> None:

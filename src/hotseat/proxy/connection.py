@@ -2,11 +2,15 @@
 
 import abc
 import asyncio
+import contextlib
 import logging
+import socket
+import struct
 
 # After a read that fills its buffer the event loop reads again at once, so a long one must be
 # used at once, or nothing would hold back its sender.
 _MAX_BATCHED_READ_BYTES = 16 * 1024
+_NO_LINGER = struct.pack("ii", 1, 0)
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +87,12 @@ class Connection(asyncio.Protocol, abc.ABC):
         """-1 once the socket is closed."""
         sock = self.transport.get_extra_info("socket")
         return -1 if sock is None else int(sock.fileno())
+
+    def reset_on_close(self) -> None:
+        sock = self.transport.get_extra_info("socket")
+        if sock is not None:
+            with contextlib.suppress(OSError):
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _NO_LINGER)
 
     def pause_reading(self, pause: bool) -> None:
         if pause != self.read_paused and not self.transport.is_closing():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hotseat.proxy.bodies import LAST_CHUNK, Body, Chunked, Rechunked, Sized
 from hotseat.proxy.heads import CHUNKED, UNTIL_CLOSE, Malformed, Request, Response
@@ -25,12 +25,19 @@ _OUT_OF_RESOURCES = frozenset(
 
 class Exchange:
     """The handler may change `request.target` and set `owner` and `request_headers` before it
-    forwards. Whatever happens afterwards, `_end` runs once and lets go of everything."""
+    forwards. Whatever happens afterwards, `_end` runs once and lets go of everything.
+
+    While it is `provisional`, no more of the body is passed on than can be sent again. The upstream
+    lifts that with an interim response that has its refusal header.
+    """
+
+    provisional = False
 
     def __init__(self, caller: Caller, request: Request) -> None:
         self.caller = caller
         self.request = request
         self.owner: Owner | None = None
+        self.memo: Any = None  # for the owner
         self.request_headers = b""
         self.response_headers = b""
         self.upstream: Upstream | None = None
@@ -66,6 +73,11 @@ class Exchange:
             self._connecting = asyncio.get_running_loop().create_task(self._connect(upstream))
         except Exception:
             self.caller.crash()
+
+    @property
+    def may_be_long(self) -> bool:
+        """Whether its body may be more than is kept to send it again."""
+        return not 0 <= self.request.length <= MAX_HELD_BYTES
 
     def reply(self, reply: Reply) -> None:
         """Answer without an upstream."""
@@ -126,7 +138,7 @@ class Exchange:
         if self.caller.write_paused:
             connection.pause_reading(True)
         if held:
-            if len(held) > MAX_HELD_BYTES:
+            if len(held) > MAX_HELD_BYTES and not self.provisional:
                 self.held = None
             self.caller.regulate()
 
@@ -139,7 +151,7 @@ class Exchange:
             self.held += out
         if self.connection is not None:
             self.connection.write(out)
-            if self.held and len(self.held) > MAX_HELD_BYTES:
+            if self.held and len(self.held) > MAX_HELD_BYTES and not self.provisional:
                 self.held = None
         if rest is None:
             return b""
@@ -149,9 +161,15 @@ class Exchange:
     @property
     def congested(self) -> bool:
         """Whether more of the body would only pile up here."""
-        if self.connection is not None:
+        if self.connection is not None and not self.provisional:
             return self.connection.write_paused
         return self.held is None or len(self.held) > MAX_HELD_BYTES
+
+    def admitted(self) -> None:
+        self.provisional = False
+        if self.held and len(self.held) > MAX_HELD_BYTES:
+            self.held = None
+        self.upstream_drained()
 
     def upstream_drained(self) -> None:
         self._quiet_since = 0.0
@@ -242,7 +260,7 @@ class Exchange:
             upstream = self.upstream
             assert upstream is not None
             self._leave_upstream()
-            self.failures += 1
+            self.failures += failure is not Failure.FULL
             try:
                 self.owner.failed(self, upstream, failure)
             except Exception:
@@ -273,6 +291,9 @@ class Exchange:
             self.upstream.holders.remove(self)
             self.upstream = None
         if self.connection is not None:
+            if self.held is None and not self.responded:
+                # A plain close would wait behind the part of the body that it has not read.
+                self.connection.reset_on_close()
             self.connection.close()
             self.connection = None
         elif self._connecting is not None:

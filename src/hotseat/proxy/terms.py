@@ -46,6 +46,7 @@ class Failure(enum.Enum):
 
     UNREACHABLE = enum.auto()  # no connection, so it never saw the request
     REFUSED = enum.auto()  # it answered with its refusal header, and did not run the request
+    FULL = enum.auto()  # the same, only for want of room; no fault of its own or the request's
     EXHAUSTED = enum.auto()  # this process is out of descriptors or ports
     STALE = enum.auto()  # a reused connection closed on an idempotent request, and nothing came
     CLOSED = enum.auto()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
 
 from hotseat.proxy.bodies import Body, Sized
 from hotseat.proxy.connection import Connection
-from hotseat.proxy.heads import MAX_HEAD_BYTES, UNTIL_CLOSE, Malformed, parse_response
+from hotseat.proxy.heads import MAX_HEAD_BYTES, UNTIL_CLOSE, Malformed, Response, parse_response
 from hotseat.proxy.terms import Failure
 
 if TYPE_CHECKING:
@@ -26,8 +27,9 @@ class Upstream:
     """One server: the exchanges it holds, and its idle connections.
 
     `request_headers` are added to every request. A response that has `refusal_header`, which must
-    be among the withheld ones, says that the server did not run the request. `keep_alive` must be
-    shorter than the server's own, or it may close a connection under a request.
+    be among the withheld ones, says that the server did not run the request, unless `verdicts` has
+    another meaning for its value. `keep_alive` must be shorter than the server's own, or it may
+    close a connection under a request.
     """
 
     def __init__(
@@ -39,6 +41,7 @@ class Upstream:
         connect_timeout: float | None = None,
         request_headers: bytes = b"",
         refusal_header: bytes | None = None,
+        verdicts: Mapping[bytes, Failure] | None = None,
     ) -> None:
         self.host = host
         self.port = port
@@ -46,6 +49,7 @@ class Upstream:
         self.connect_timeout = connect_timeout
         self.request_headers = request_headers
         self.refusal_header = refusal_header
+        self.verdicts = verdicts or {}
         self.holders: set[Exchange] = set()
         self.idle: list[UpstreamConnection] = []
         self.retired = False
@@ -60,7 +64,8 @@ class Upstream:
         for connection in self.idle[:]:
             connection.close()
         for exchange in [e for e in self.holders if e.connection is None]:
-            exchange.fail(Failure.UNREACHABLE)
+            if exchange in self.holders:
+                exchange.fail(Failure.UNREACHABLE)
 
 
 class UpstreamConnection(Connection):
@@ -149,9 +154,12 @@ class UpstreamConnection(Connection):
                 self._body = Body()
                 exchange.switch_protocols(response, data)
                 return
-            exchange.inform(response)
+            if self._upstream.refusal_header in response.noted:
+                exchange.admitted()
+            else:
+                exchange.inform(response)
         if self._upstream.refusal_header in response.noted:
-            exchange.fail(Failure.REFUSED)
+            self._refused(exchange, response, data)
             return
         # A 204 has no body, but a server that declares one may go on to send it.
         self._keep_alive = response.keep_alive and (
@@ -162,7 +170,17 @@ class UpstreamConnection(Connection):
         if rest is not None:
             self._complete(exchange, rest)
 
-    def _complete(self, exchange: Exchange, rest: bytes) -> None:
+    def _refused(self, exchange: Exchange, response: Response, rest: bytes) -> None:
+        upstream = self._upstream
+        verdict = response.noted[upstream.refusal_header or b""]
+        failure = upstream.verdicts.get(verdict, Failure.REFUSED)
+        if failure is Failure.FULL and response.length == 0 and not exchange.request.upgrade:
+            self._keep_alive = response.keep_alive
+            self._complete(exchange, rest, failure)
+        else:
+            exchange.fail(failure)
+
+    def _complete(self, exchange: Exchange, rest: bytes, failure: Failure | None = None) -> None:
         upstream = self._upstream
         if (
             self._keep_alive
@@ -179,7 +197,10 @@ class UpstreamConnection(Connection):
             if self.read_paused:
                 self.pause_reading(False)
             upstream.idle.append(self)
-        exchange.finish()
+        if failure is None:
+            exchange.finish()
+        else:
+            exchange.fail(failure)
 
     def eof_received(self) -> None:
         self.transport.abort()  # First, so that no request in the batch picks this connection.

@@ -97,7 +97,7 @@ class Dispatcher:
         ledger.urgent.clear()
         ledger.has_urgent.clear()
         ledger.changed -= due
-        loads = tuple(seat.load() for seat in due)
+        loads = tuple(seat.load(periodic=everything) for seat in due)
         for seat in due:
             if seat.vacant:
                 del self._seats[seat.key.function, seat.key.tenant.encode()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from typing import TYPE_CHECKING
 
 from hotseat.model.problems import ErrorCode, Problem
@@ -12,6 +12,8 @@ from hotseat.proxy.terms import Reply
 if TYPE_CHECKING:
     from hotseat.router.seat import Seat
 
+_REMEMBERED_NAMES = 256
+
 
 class Ledger:
     def __init__(self, router: str) -> None:
@@ -19,6 +21,7 @@ class Ledger:
         self.changed: set[Seat] = set()  # due in the next periodic report
         self.urgent: set[Seat] = set()
         self.has_urgent = asyncio.Event()
+        self.withdrawn: deque[str] = deque(maxlen=_REMEMBERED_NAMES)  # instances, of all seats
         self.requests_total = 0
         self.errors_total: Counter[ErrorCode] = Counter()
 
