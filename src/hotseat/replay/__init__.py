@@ -1,0 +1,1 @@
+"""Runs the production decisions over a trace of calls, in virtual time."""
