@@ -8,7 +8,8 @@ import tarfile
 
 from hotseat.snapshots.code_artifact import LAYER_TYPE, CodeRegistry
 from hotseat.snapshots.docker_config import login_for
-from hotseat.snapshots.registry import Descriptor, Registry, digest_of
+from hotseat.snapshots.oci import Descriptor, digest_of
+from hotseat.snapshots.registry import Registry
 from hotseat.wire.agent_calls import RegistryAccess
 
 APP = """

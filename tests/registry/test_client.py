@@ -14,7 +14,7 @@ from harness.pods import reserved_port
 from harness.registry import PASSWORD, USER, Registry, self_signed
 from harness.registry_relay import Reply, relay
 from hotseat.snapshots import registry_transport
-from hotseat.snapshots.registry import MAX_MANIFEST_BYTES, Descriptor, digest_of
+from hotseat.snapshots.oci import MAX_MANIFEST_BYTES, Descriptor, digest_of
 from hotseat.snapshots.registry_transport import ATTEMPTS, AccessDenied, RegistryError
 from hotseat.wire.agent_calls import Login
 
@@ -67,8 +67,10 @@ async def test_a_registry_that_cannot_delete_says_so(private):
 async def test_a_blob_that_the_registry_has_is_not_sent_again(registry):
     with relay(registry.port) as front:
         async with client(registry, host=front.host) as oci:
-            for repository in ("first", "first", "second"):
-                await oci.put_blob(repository, BLOB, DATA, also_in="first")
+            for _ in range(2):
+                await oci.put_blob("first", BLOB, DATA)
+            assert await oci.mount_blob("second", BLOB.digest, "first")
+            assert not await oci.mount_blob("third", BLOB.digest, "nowhere")
             assert await read(oci, "second") == DATA
     assert [call.body for call in front.calls].count(DATA) == 1
 
@@ -300,7 +302,7 @@ async def test_bearer_tokens_are_fetched_once_for_each_scope(tmp_path, login):
                 digest = await store(oci)
                 assert await read(oci) == DATA
                 assert len(tokens.calls) == 2
-                await oci.put_blob("b", BLOB, b"never sent", also_in="a")
+                assert await oci.mount_blob("b", BLOB.digest, "a")
                 await oci.delete_manifest("a", digest)
             async with client(registry, login=Login(username=USER, password="no")) as oci:
                 with pytest.raises(AccessDenied):

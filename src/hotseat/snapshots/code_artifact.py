@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from hotseat.model.errors import HotseatError, InvalidInput
-from hotseat.model.references import Reference, is_host, is_repository, parse_reference
+from hotseat.model.references import Reference, parse_reference
 from hotseat.model.resources import Code
 from hotseat.model.text import quoted
 from hotseat.snapshots.code_pack import MAX_ARCHIVE_BYTES
 from hotseat.snapshots.docker_config import login_for
-from hotseat.snapshots.registry import Descriptor, Manifest, Registry
+from hotseat.snapshots.oci import Descriptor, Manifest
+from hotseat.snapshots.registry import Registry
+from hotseat.snapshots.registry_url import parse_registry
 from hotseat.wire.agent_calls import RegistryAccess
 
 ARTIFACT_TYPE = "application/vnd.hotseat.code.v1"
@@ -58,29 +60,9 @@ class CodeRegistry:
     """
 
     def __init__(self, url: str, docker_config: bytes | None, ca: bytes | None = None) -> None:
-        scheme, _, rest = url.rpartition("://")
-        host, _, prefix = rest.lower().partition("/")
-        self._repository = f"{prefix.strip('/')}/code".removeprefix("/")
-        if not (scheme in ("", "http", "https") and is_host(host)):
-            raise InvalidInput(
-                "the registry is not an HTTP(S) URL without credentials; "
-                "write it like https://registry.example.com/hotseat"
-            )
-        if not is_repository(self._repository):
-            raise InvalidInput(
-                f"the registry's path {quoted(prefix)} cannot begin a repository's name; "
-                "write one such as team/hotseat"
-            )
-        # A reference has no scheme, and its first part is a host only with a dot or a port.
-        if ":" not in host.rpartition("]")[2] and (scheme == "http" or "." not in host):
-            host += ":80" if scheme == "http" else ":443"
+        self._access, prefix = parse_registry(url, docker_config, ca)
+        self._repository = f"{prefix}/code".removeprefix("/")
         self._docker_config = docker_config
-        self._access = RegistryAccess(
-            host=host,
-            plain_http=scheme == "http",
-            login=login_for(docker_config, host) or login_for(docker_config, _without_80(host)),
-            ca=ca.decode(errors="replace") if ca else None,
-        )
         self._registry = Registry(self._access)
 
     def access_to(self, host: str) -> RegistryAccess:
@@ -112,10 +94,6 @@ class CodeRegistry:
 
     def _reference(self, digest: str) -> str:
         return str(Reference(self._access.host, self._repository, digest))
-
-
-def _without_80(host: str) -> str:
-    return host.removesuffix(":80")
 
 
 def _tag(sha256: str) -> str:

@@ -4,22 +4,37 @@ import asyncio
 import contextlib
 import functools
 import hashlib
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import aiohttp
 import msgspec
 from yarl import URL
 
 from hotseat.model.references import DIGEST_PATTERN
-from hotseat.snapshots.registry_transport import RegistryError, Retries, Transport, Unavailable
+from hotseat.snapshots.oci import (
+    EMPTY,
+    EMPTY_CONFIG,
+    MANIFEST_TYPE,
+    MAX_MANIFEST_BYTES,
+    Descriptor,
+    Manifest,
+    artifact,
+    digest_of,
+)
+from hotseat.snapshots.registry_transport import (
+    AccessDenied,
+    Logins,
+    RegistryError,
+    Retries,
+    Transport,
+    Unavailable,
+)
 from hotseat.wire.agent_calls import RegistryAccess
 
 T = TypeVar("T")
-
-MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
-MAX_MANIFEST_BYTES = 4 * 1024 * 1024
 
 # A registry answers 404 for a manifest whose type was not asked for, as if there were none.
 _ACCEPT = ", ".join(
@@ -33,23 +48,20 @@ _ACCEPT = ", ".join(
 _PIECE_BYTES = 1024 * 1024
 _TAGS_PER_PAGE = 1000
 _MAX_TAG_PAGES = 1000
+# Some registries ignore the size of a page, and send all tags at once.
+_MAX_TAG_PAGE_BYTES = 64 * 1024 * 1024
 
 
-class Descriptor(msgspec.Struct, frozen=True, rename="camel"):
-    media_type: str
-    digest: Annotated[str, msgspec.Meta(pattern=rf"^{DIGEST_PATTERN}\Z")]
-    size: Annotated[int, msgspec.Meta(ge=0)]
+class Damaged(RegistryError):
+    """What a registry sent does not match its digest, or a blob is missing."""
 
 
-class Manifest(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """An image manifest. Any other kind reads as one without layers."""
+class DeletionRefused(RegistryError):
+    """A registry deletes nothing, or not for these credentials."""
 
-    schema_version: int
-    media_type: str | None = None
-    artifact_type: str | None = None
-    config: Descriptor | None = None
-    layers: tuple[Descriptor, ...] = ()
-    annotations: dict[str, str] | None = None
+
+class _Garbled(Damaged, Unavailable):
+    """Small enough to ask for again."""
 
 
 class Found(NamedTuple):
@@ -58,15 +70,8 @@ class Found(NamedTuple):
 
 
 class _Tags(msgspec.Struct):
-    tags: list[str] | None = None
-
-
-def digest_of(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-
-_EMPTY = b"{}"
-_EMPTY_CONFIG = Descriptor("application/vnd.oci.empty.v1+json", digest_of(_EMPTY), len(_EMPTY))
+    name: str | None = None
+    tags: list[str] | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class Registry:
@@ -75,8 +80,8 @@ class Registry:
     Repositories, tags and digests must already be valid ones.
     """
 
-    def __init__(self, access: RegistryAccess) -> None:
-        self._transport = Transport(access)
+    def __init__(self, access: RegistryAccess, logins: Logins | None = None) -> None:
+        self._transport = Transport(access, logins)
         self._name = self._transport.name
 
     async def __aenter__(self) -> Self:
@@ -90,18 +95,35 @@ class Registry:
 
     async def manifest(self, repository: str, tag_or_digest: str) -> Found | None:
         """None if the registry says that it has none."""
+        body = await self.manifest_bytes(repository, tag_or_digest)
+        return None if body is None else Found(digest_of(body), self._decode(body, Manifest))
 
-        async def attempt() -> Found | None:
+    async def manifest_bytes(self, repository: str, tag_or_digest: str) -> bytes | None:
+        async def attempt() -> bytes | None:
             path, headers = f"/v2/{repository}/manifests/{tag_or_digest}", {"Accept": _ACCEPT}
             async with self._transport.request("GET", path, _pull(repository), headers) as response:
-                if await self._expect(response, 200, 404) == 404:
-                    return None
-                body = await self._transport.read(response, MAX_MANIFEST_BYTES)
+                body = await self._document(response, MAX_MANIFEST_BYTES)
+            if body is None:
+                return None
             digest = digest_of(body)
             named = response.headers.get("Docker-Content-Digest", digest)
             if digest != (tag_or_digest if ":" in tag_or_digest else named):
-                raise Unavailable(f"{self._name} sent a manifest that does not match its digest")
-            return Found(digest, self._decode(body, Manifest))
+                raise _Garbled(f"{self._name} sent a manifest that does not match its digest")
+            return body
+
+        return await _retrying(attempt)
+
+    async def manifest_digest(self, repository: str, tag: str) -> str | None:
+        """What the registry says that a tag names, unverified."""
+
+        async def attempt() -> str | None:
+            path, headers = f"/v2/{repository}/manifests/{tag}", {"Accept": _ACCEPT}
+            async with self._transport.request("GET", path, _pull(repository), headers) as response:
+                body = await self._document(response, MAX_MANIFEST_BYTES)
+            if body is None:
+                return None
+            named = response.headers.get("Docker-Content-Digest", "")
+            return named if re.fullmatch(DIGEST_PATTERN, named) else digest_of(body)
 
         return await _retrying(attempt)
 
@@ -117,12 +139,13 @@ class Registry:
 
         The last writer of a tag wins: a registry has no conditional write.
         """
-        manifest = Manifest(2, MANIFEST_TYPE, artifact_type, _EMPTY_CONFIG, layers, annotations)
-        body = msgspec.json.encode(manifest, order="deterministic")
+        body = artifact(artifact_type, layers, annotations)
         if len(body) > MAX_MANIFEST_BYTES:
             raise RegistryError("the manifest passes the 4 MiB that a registry takes")
-        await self.put_blob(repository, _EMPTY_CONFIG, _EMPTY)
+        await self.put_blob(repository, EMPTY_CONFIG, EMPTY)
+        return await self.put_manifest(repository, tag, body)
 
+    async def put_manifest(self, repository: str, tag: str, body: bytes) -> str:
         async def attempt() -> str:
             path, headers = f"/v2/{repository}/manifests/{tag}", {"Content-Type": MANIFEST_TYPE}
             request = self._transport.request("PUT", path, _push(repository), headers, body)
@@ -137,28 +160,37 @@ class Registry:
         async def attempt() -> None:
             path, scope = f"/v2/{repository}/manifests/{digest}", f"repository:{repository}:delete"
             async with self._transport.request("DELETE", path, scope) as response:
-                if await self._expect(response, 202, 404, 405) == 405:
-                    raise RegistryError(f"{self._name} does not allow deleting; enable that")
+                if await self._expect(response, 202, 400, 404, 405) in (400, 405):
+                    raise DeletionRefused(f"{self._name} does not allow deleting; enable that")
 
-        await _retrying(attempt)
+        try:
+            await _retrying(attempt)
+        except AccessDenied as error:
+            raise DeletionRefused(str(error)) from None
 
-    async def tags(self, repository: str) -> list[str]:
+    async def tags(self, repository: str, after: str = "", limit: int | None = None) -> list[str]:
+        """In order."""
+
         async def page(target: str | URL) -> tuple[list[str], URL | None]:
             async with self._transport.request("GET", target, _pull(repository)) as response:
-                if await self._expect(response, 200, 404) == 404:
-                    return [], None
-                body = await self._transport.read(response, MAX_MANIFEST_BYTES)
-                link = response.links.get("next")
-                following = self._transport.follow(response, str(link["url"])) if link else None
-                return self._decode(body, _Tags).tags or [], following
+                body = await self._document(response, _MAX_TAG_PAGE_BYTES)
+            if body is None and isinstance(target, str):
+                return [], None
+            listing = self._decode(body or b"", _Tags)
+            if listing == _Tags():
+                raise RegistryError(f"{self._name} sent a document that is not OCI's")
+            link = response.links.get("next")
+            following = self._transport.follow(response, str(link["url"])) if link else None
+            return listing.tags or [], following
 
         tags: list[str] = []
-        target: str | URL = f"/v2/{repository}/tags/list?n={_TAGS_PER_PAGE}"
+        size = min(limit or _TAGS_PER_PAGE, _TAGS_PER_PAGE)
+        target: str | URL = f"/v2/{repository}/tags/list?n={size}{after and f'&last={after}'}"
         for _ in range(_MAX_TAG_PAGES):
             more, following = await _retrying(functools.partial(page, target))
-            tags += more
-            if following is None:
-                return tags
+            tags += (tag for tag in more if tag > after)
+            if following is None or (limit is not None and len(tags) >= limit):
+                return sorted(tags)[:limit]
             target = following
         raise RegistryError(f"{self._name} lists more than {_MAX_TAG_PAGES} pages of tags")
 
@@ -191,35 +223,38 @@ class Registry:
         if size != blob.size or f"sha256:{digest.hexdigest()}" != blob.digest:
             raise self._damaged(blob)
 
-    async def put_blob(
-        self,
-        repository: str,
-        blob: Descriptor,
-        content: bytes | Path,
-        *,
-        also_in: str | None = None,
-    ) -> None:
-        """Upload a blob, unless it is there or can be mounted from the repository `also_in`."""
+    async def put_blob(self, repository: str, blob: Descriptor, content: bytes | Path) -> None:
+        """Upload a blob, unless it is there."""
+        if not await self.has_blob(repository, blob.digest):
+            await self.upload_blob(repository, blob, content)
+
+    async def upload_blob(self, repository: str, blob: Descriptor, content: bytes | Path) -> None:
         start, scope = f"/v2/{repository}/blobs/uploads/", _push(repository)
-        if also_in is not None:
-            start += f"?mount={blob.digest}&from={also_in}"
-            scope += f" {_pull(also_in)}"
         body = content if isinstance(content, bytes) else functools.partial(_file_pieces, content)
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(blob.size)}
 
         # Always in two steps: some registries accept a single POST, and store nothing.
         async def attempt() -> None:
             async with self._transport.request("POST", start, scope) as response:
-                if await self._expect(response, 201, 202) == 201:
-                    return
+                await self._expect(response, 202)
                 place = self._transport.follow(response, response.headers.get("Location"))
             joint = "&" if place.raw_query_string else "?"
             place = URL(f"{place}{joint}digest={blob.digest}", encoded=True)
             async with self._transport.request("PUT", place, scope, headers, body) as response:
                 await self._confirmed(response, blob.digest)
 
-        if not await self.has_blob(repository, blob.digest):
-            await _retrying(attempt)
+        await _retrying(attempt)
+
+    async def mount_blob(self, repository: str, digest: str, source: str) -> bool:
+        """Whether the registry shared a blob of the repository `source`."""
+
+        async def attempt() -> bool:
+            path = f"/v2/{repository}/blobs/uploads/?mount={digest}&from={source}"
+            scope = f"{_push(repository)} {_pull(source)}"
+            async with self._transport.request("POST", path, scope) as response:
+                return await self._expect(response, 201, 202) == 201
+
+        return await _retrying(attempt)
 
     async def _rest(
         self, repository: str, blob: Descriptor, offset: int
@@ -227,11 +262,25 @@ class Registry:
         path = f"/v2/{repository}/blobs/{blob.digest}"
         headers = {"Range": f"bytes={offset}-"} if offset else {}
         async with self._transport.request("GET", path, _pull(repository), headers) as response:
+            if response.status == 404:
+                raise Damaged(f"{await self._transport.refusal(response)} for {blob.digest}")
             skip = offset if await self._expect(response, 200, 206) == 200 else 0
             async for piece in response.content.iter_chunked(_PIECE_BYTES):
                 if len(piece) > skip:
                     yield piece[skip:]
                 skip = max(skip - len(piece), 0)
+
+    async def _document(self, response: aiohttp.ClientResponse, limit_bytes: int) -> bytes | None:
+        """None for a registry's own 404. That of a proxy in front of it says nothing."""
+        missing = await self._expect(response, 200, 404) == 404
+        body = await self._transport.read(response, limit_bytes)
+        start = body[:64].lstrip()[:1]
+        if start == b"<" or (missing and start not in (b"", b"{")):
+            raise RegistryError(
+                f"{self._name} answered {response.status} with a web page, not as OCI's "
+                "registries do; check its URL, and any proxy in front of it"
+            )
+        return None if missing else body
 
     async def _expect(self, response: aiohttp.ClientResponse, *statuses: int) -> int:
         if response.status not in statuses:
@@ -251,7 +300,7 @@ class Registry:
             raise RegistryError(f"{self._name} sent a document that is not OCI's") from None
 
     def _damaged(self, blob: Descriptor) -> RegistryError:
-        return RegistryError(f"{self._name} sent bytes that do not match {blob.digest}")
+        return Damaged(f"{self._name} sent bytes that do not match {blob.digest}")
 
 
 async def _retrying(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -9,7 +9,7 @@ import contextlib
 import random
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
@@ -37,6 +37,8 @@ _PARAMETER = re.compile(r'(\w+)\s*=\s*(?:"([^"]*)"|([^\s,]*))')
 
 # A body that is sent again must be made again.
 Body = bytes | Callable[[], AsyncIterator[bytes]] | None
+# For credentials that change. None leaves those of the RegistryAccess.
+Logins = Callable[[], Awaitable[Login | None]]
 
 
 class RegistryError(HotseatError):
@@ -94,15 +96,18 @@ class _Call:
 class Transport:
     """Credentials go only to the registry's own origin, and to the token service that it names."""
 
-    def __init__(self, access: RegistryAccess) -> None:
+    def __init__(self, access: RegistryAccess, logins: Logins | None = None) -> None:
         self.name = f"registry {access.host}"
         self._login = access.login or Login()
+        self._logins = logins
         self._origin = URL(f"{'http' if access.plain_http else 'https'}://{access.host}")
         self._may_be_plain = is_loopback(access.host) and not access.plain_http
         self._tls = _tls(access.ca)
         self._session: aiohttp.ClientSession | None = None
         # By scope. One that has expired is refused, and then replaced.
         self._authorizations: dict[str, str] = {}
+        # A password holds for every scope.
+        self._basic: str | None = None
 
     async def close(self) -> None:
         if self._session is not None:
@@ -170,10 +175,12 @@ class Transport:
         return _Call(method, url, headers or {}, body)
 
     async def _authorized(self, call: _Call, scope: str) -> aiohttp.ClientResponse:
-        response = await self._redirected(call, self._authorizations.get(scope))
+        response = await self._redirected(call, self._authorizations.get(scope, self._basic))
         if response.status != 401 or not self._is_own(response.url):
             return response
         response.release()
+        if self._logins is not None:
+            self._login = await self._logins() or self._login
         authorization = await self._answer(response, scope)
         if len(self._authorizations) >= _MAX_TOKENS:
             del self._authorizations[next(iter(self._authorizations))]
@@ -224,7 +231,8 @@ class Transport:
                     raise RegistryError(f"there is no valid token for {self.name}")
                 return f"Bearer {token}"
             if scheme.lower() == "basic" and self._login.password:
-                return _basic(self._login)
+                self._basic = _basic(self._login)
+                return self._basic
         raise self._denied(f"{self.name} answered 401")
 
     async def _token(

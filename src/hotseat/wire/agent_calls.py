@@ -35,6 +35,14 @@ class RegistryAccess(Value, frozen=True, kw_only=True):
     ca: str | None = None
 
 
+class StoreAccess(Value, frozen=True, kw_only=True):
+    """The snapshots under `prefix` in a registry, which must show `marker`."""
+
+    registry: RegistryAccess
+    prefix: str = ""
+    marker: str | None = None
+
+
 class Order(Value, frozen=True, kw_only=True):
     instance: Instance
     program: Program
