@@ -23,6 +23,7 @@ _COMMANDS = {
     "restart": "changing",
     "invoke": "calling",
     "logs": "calling",
+    "replay": "replay",
     "controller": "controller",
     "router": "router",
     "agent": "agent",

@@ -25,7 +25,7 @@ def decode_text(data: bytes) -> str:
 
     Raises `UndecodableText`, a ValueError that names the line, for other bytes and for NUL.
     """
-    encoding = _encoding(data)
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -44,7 +44,8 @@ class UndecodableText(ValueError):
         super().__init__(f"line {line}: {self.reason}")
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
+    """That of a text which begins with these bytes."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

@@ -4,8 +4,8 @@ from array import array
 from random import Random
 
 from hotseat.decisions.idling import LATE_SECONDS, Gaps, Span
-from hotseat.model.values import IdleTimeout
 from hotseat.replay.activity import Activity
+from hotseat.replay.policy import Policy
 
 
 class Outcome:
@@ -21,7 +21,7 @@ class Outcome:
 
 
 def simulate(
-    activity: Activity, policy: IdleTimeout, start_seconds: float, until: float, random: Random
+    activity: Activity, policy: Policy, start_seconds: float, until: float, random: Random
 ) -> Outcome:
     """Nothing is charged after `until`, the trace's end. `random` says how late reports are."""
     seat = _Seat(policy, start_seconds)
@@ -41,11 +41,11 @@ def simulate(
 
 
 class _Seat:
-    def __init__(self, policy: IdleTimeout, start_seconds: float) -> None:
+    def __init__(self, policy: Policy, start_seconds: float) -> None:
         self.outcome = Outcome()
         self.ready_at = 0.0
-        self._timeout = policy.seconds
-        self._gaps = Gaps() if policy == "auto" else None
+        self._timeout = policy.timeout.seconds
+        self._gaps = Gaps() if policy.is_auto else None
         self._start_seconds = start_seconds
 
     def claim(self, now: float) -> None:

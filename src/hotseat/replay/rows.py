@@ -1,0 +1,115 @@
+"""Lines of CSV or JSON as a header and rows of text."""
+
+import csv
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import NamedTuple
+
+import msgspec
+
+from hotseat.model.errors import InvalidInput
+from hotseat.model.text import quoted
+from hotseat.replay.columns import is_header, plain
+from hotseat.replay.lines import Lines
+
+_MAX_TITLE_LINES = 50
+_RECORDS_THAT_NAME_COLUMNS = 10_000
+_SEPARATORS = ",;\t| "
+_NO_COLUMNS = (
+    "a trace needs columns such as time, function, tenant and duration, or the Azure format's "
+    "HashFunction and minutes; name others with --column time=NAME --column tenant=NAME"
+)
+
+Row = tuple[int, list[str]]  # the number of its line, and as many cells as the header has
+
+
+class Table(NamedTuple):
+    header_line: int
+    header: list[str]
+    rows: Iterator[Row]
+
+
+def table_of(lines: Lines, chosen: Mapping[str, str]) -> Table:
+    rest = iter(lines)
+    seen: list[tuple[int, str]] = []
+    for line in rest:
+        if not line.strip():
+            continue
+        if line.lstrip().startswith("{"):
+            return _json_table(lines, chain([line], rest), chosen)
+        if not seen and line.strip()[:2] in ("[", "[{", "[]"):
+            problem = "this is a JSON array; give one object on each line, as `jq -c '.[]'` does"
+            raise lines.mistake(lines.number, problem)
+        for separator in _SEPARATORS:
+            if header := _header(line, separator, chosen):
+                return Table(lines.number, header, _csv_rows(lines, rest, separator, header))
+        seen.append((lines.number, line.strip()))
+        if len(seen) > _MAX_TITLE_LINES:
+            break
+    if not seen:
+        raise InvalidInput(f"{lines.name}: the trace is empty")
+    number, text = next((each for each in seen if set(each[1]) & set(",;\t|")), seen[0])
+    raise lines.mistake(number, f"{quoted(text)} is not a header that is known; {_NO_COLUMNS}")
+
+
+def _header(line: str, separator: str, chosen: Mapping[str, str]) -> list[str] | None:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return None
+    while cells and not cells[-1].strip():
+        cells.pop()
+    # Split at spaces, a title that mentions time and tenant would pass for a header.
+    if separator == " " and not is_header(cells[:3], chosen):
+        return None
+    return cells if is_header(cells, chosen) else None
+
+
+def _csv_rows(
+    lines: Lines, rest: Iterable[str], separator: str, header: list[str]
+) -> Iterator[Row]:
+    width, number = len(header), lines.number
+    try:
+        for cells in csv.reader(rest, delimiter=separator, skipinitialspace=True):
+            first, number = number + 1, lines.number
+            if number > first and any(cell.count(separator) >= width - 1 for cell in cells):
+                raise lines.mistake(first, "a quote is never closed; close or remove it")
+            if len(cells) != width:
+                if not "".join(cells).strip() or cells[0].startswith("#"):
+                    continue
+                if len(cells) < width or "".join(cells[width:]).strip():
+                    cure = "quote any that holds a separator" if len(cells) > width else "fill it"
+                    problem = f"the header has {width} fields, but this row {len(cells)}; {cure}"
+                    raise lines.mistake(first, f"{problem}, or remove the row")
+                del cells[width:]
+            if cells != header and (cells[0].strip() or "".join(cells).strip()):
+                yield first, cells
+    except csv.Error as error:
+        raise lines.mistake(number + 1, f"{error}; is a quote never closed?") from None
+
+
+def _json_table(lines: Lines, text: Iterable[str], chosen: Mapping[str, str]) -> Table:
+    records = _records(lines, text)
+    head = list(islice(records, _RECORDS_THAT_NAME_COLUMNS))
+    header = list(dict.fromkeys(key for _, record in head for key in record))
+    if not is_header(header, chosen):
+        raise lines.mistake(head[0][0], f"the keys are {quoted(', '.join(header))}; {_NO_COLUMNS}")
+    rows = ((n, [_cell(record.get(key)) for key in header]) for n, record in chain(head, records))
+    return Table(head[0][0], header, rows)
+
+
+def _records(lines: Lines, text: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
+    decode = msgspec.json.Decoder(dict[str, object]).decode
+    plain_key = functools.lru_cache(1024)(plain)
+    for line in text:
+        if line.strip():
+            try:
+                record = decode(line)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise lines.mistake(lines.number, f"{error}; give one object a line") from None
+            yield lines.number, {plain_key(key): value for key, value in record.items()}
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else str(value)
