@@ -184,6 +184,9 @@ class Up:
     def reasons(self, **query):
         return [event["reason"] for event in self.items("events", **query)]
 
+    def messages(self, reason, **query):
+        return [e["message"] for e in self.items("events", **query) if e["reason"] == reason]
+
     def ready(self, plural, name, namespace="default"):
         """The Ready condition; an empty one until the controller has seen the resource's spec."""
         resource = self.api("GET", f"/api/v1/{plural}/{namespace}/{name}").json

@@ -24,20 +24,17 @@ def test_more_tenants_than_warm_instances_each_get_their_own(up):
     until(lambda: len(server.items("instances")) == 32)
 
 
-def test_a_full_pool_says_so_and_serves_the_next_once_a_seat_goes(up):
-    server = up(pool(maxInstances=2), function(queue={"timeout": "1s"}))
-    assert [server.call(tenant=tenant).status for tenant in "ab"] == [200, 200]
+def test_a_pool_grows_with_its_claims_and_shrinks_once_they_are_past(up):
+    server = up(pool(warm={"min": 1, "max": 5, "downAfter": "1h"}), function())
+    with ThreadPoolExecutor(12) as threads:
+        list(threads.map(lambda n: server.call(tenant=f"t{n}"), range(12)))
+    until(lambda: len(server.instances("Warm")) == 5)
+    until(lambda: server.items("pools")[0]["status"]["warmTarget"] == 5)
+    assert "ms to start" in server.messages("Resized")[0]
 
-    refused = server.call(tenant="c")
-    assert (refused.status, refused.error) == (503, "no-capacity")
-    assert "maxInstances" in refused.json["detail"]
-    assert len(server.items("instances")) == 2
+    server.apply(pool(warm={"min": 1, "max": 5, "downAfter": "1s"}))
 
-    server.apply(function())
-    with server.begin(tenant="c") as waiting:
-        until(lambda: any("maxInstances" in s["message"] for s in server.items("seats")))
-        server.cli("delete", "seat", "app", "--tenant", "a")
-        assert waiting.recv(12) == b"HTTP/1.1 200"
+    until(lambda: len(server.instances("Warm")) == 1)
 
 
 def test_a_pool_follows_warm_min_both_ways_and_replaces_a_killed_instance(up):

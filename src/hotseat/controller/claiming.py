@@ -18,13 +18,17 @@ _MAX_CONFLICTS = 20
 _CONFLICT_PAUSE_SECONDS = (0.002, 0.01)
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
-    """One try at giving a seat one more instance. `instance` is set once it has claimed one."""
+    """One try at giving a seat one more instance. `instance` is set once it has claimed one.
+
+    `rank` is its place in the pool's line; see `decisions/sharing.py`.
+    """
 
     seat: SeatKey
     option: Option
-    replacing: bool = False
+    rank: int = 0
+    replacing: str | None = None  # the instance that is to go once this one serves
     ticket: str | None = None
     candidate: Key | None = None  # the instance that it is claiming, or has claimed
     instance: Instance | None = None
@@ -33,6 +37,11 @@ class Attempt:
     def cancel(self) -> None:
         if self.task is not None:
             self.task.cancel()
+
+    @property
+    def waits(self) -> bool:
+        """Whether giving it up would waste no instance."""
+        return self.candidate is None
 
     @property
     def pool(self) -> Key:
@@ -67,7 +76,8 @@ class Claimer:
     async def claim(self, attempt: Attempt) -> Instance:
         """Win one warm instance for the seat. Raises PoolFailed."""
         for _ in range(_MAX_CONFLICTS):
-            async with self._pools.reserve(attempt.pool) as (warm, start):
+            attempt.candidate = None
+            async with self._pools.reserve(attempt.pool, attempt.rank) as (warm, start):
                 claim = Claim(
                     seat=attempt.seat,
                     revision=attempt.option.version.revision,
@@ -104,6 +114,9 @@ class Claimer:
         try:
             async with asyncio.timeout(limit.seconds) as self._assigning[instance.key]:
                 await world.agent.assign(instance, attempt.option.version.program, env)
+                function = world.functions.get(attempt.seat.function)
+                if function and function.spec.limit:
+                    await world.backend.open_gate(instance)
         except InstanceGone:
             raise
         except (StartFailed, TimeoutError) as error:

@@ -1,11 +1,12 @@
 """The controller: its parts, in the order that they must hear of a change."""
 
 import asyncio
-import contextlib
 from collections import Counter
 from datetime import timedelta
 from time import monotonic
 
+from hotseat.controller import waits
+from hotseat.controller.evicting import Evictor
 from hotseat.controller.functions import Functions
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import Pools
@@ -20,7 +21,6 @@ from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
 from hotseat.model.values import now
 
-_FRESH_LOAD_SECONDS = 0.25
 _FINISH_SECONDS = 10
 
 
@@ -32,7 +32,8 @@ class Controller:
         rollouts = Rollouts(world, pools, mesh)
         self._seats = Seats(world, pools, rollouts, mesh)
         functions = Functions(world, rollouts, mesh)
-        self._parts = (pools, rollouts, functions, self._seats, Retirer(world, mesh))
+        evictor = Evictor(world, pools, mesh, self._seats.book)
+        self._parts = (pools, rollouts, functions, self._seats, evictor, Retirer(world, mesh))
 
     def start(self) -> None:
         """Take up whatever the backend holds."""
@@ -49,7 +50,7 @@ class Controller:
 
     async def finish_claims(self) -> None:
         """Wait for the instances that are being assigned, so that leaving wastes none."""
-        attempts = [attempt for seat in self._seats.book for attempt in seat.attempts.values()]
+        attempts = [attempt for seat in self._seats.book for attempt in seat.attempts]
         if tasks := [attempt.task for attempt in attempts if attempt.task and attempt.candidate]:
             await asyncio.wait(tasks, timeout=_FINISH_SECONDS)
 
@@ -63,16 +64,12 @@ class Controller:
         return self.mesh.routers.totals()
 
     async def seats(self) -> list[SeatReport]:
-        await self._refresh_loads()
+        await self.mesh.refresh()
         return [report for seat in self._seats.book if (report := self._seat_report(seat))]
 
     async def instances(self) -> list[InstanceReport]:
-        await self._refresh_loads()
+        await self.mesh.refresh()
         return [self._instance_report(i) for i in self.world.instances.values() if not i.ended]
-
-    async def _refresh_loads(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.mesh.refresh(), _FRESH_LOAD_SECONDS)
 
     def _seat_report(self, seat: SeatState) -> SeatReport | None:
         key, loads = seat.key, self.mesh.loads
@@ -81,6 +78,9 @@ class Controller:
             return None
         failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
         requested_at = monotonic() if loads.busy(key) else seat.requested_at
+        message, function = str(seat.failure or ""), self.world.functions.get(key.function)
+        if function and loads.queued(key) and (seat.waiting_for or not failed):
+            message = waits.explanation(seat, function, self._seats.book)
         return SeatReport(
             namespace=key.function.namespace,
             function=key.function.name,
@@ -94,7 +94,7 @@ class Controller:
                 if requested_at is None
                 else now() - timedelta(seconds=monotonic() - requested_at)
             ),
-            message=seat.waiting_for or str(seat.failure or ""),
+            message=message,
         )
 
     def _instance_report(self, instance: Instance) -> InstanceReport:

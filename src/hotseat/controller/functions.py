@@ -164,5 +164,5 @@ def _policy(function: Function) -> Policy:
         timeout=spec.timeout,
         queue=spec.queue,
         oneshot=spec.oneshot,
-        scales=bool(spec.concurrency or spec.scale.target_in_flight),
+        scales=spec.scales and bool(spec.limit or spec.scale.target_in_flight),
     )

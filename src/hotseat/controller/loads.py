@@ -48,6 +48,13 @@ class Loads:
         loads = self._of(instance.seat) if instance.seat else ()
         return sum(relayed.load.running.get(instance.name, 0) for relayed in loads)
 
+    def in_flight(self, seat: SeatKey) -> int:
+        return sum(sum(relayed.load.running.values()) for relayed in self._of(seat))
+
+    def streaming(self, instance: Instance) -> bool:
+        loads = self._of(instance.seat) if instance.seat else ()
+        return any(instance.name in relayed.load.streaming for relayed in loads)
+
     def asks_me(self, seat: SeatKey) -> bool:
         """Whether requests that any instance of the seat would do for wait on this controller."""
         return any(

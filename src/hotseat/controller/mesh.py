@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from hotseat.controller.boards import Board
 from hotseat.controller.loads import Loads, ended
 from hotseat.controller.peers import PREFIX, Peer, Peers
 from hotseat.controller.roster import Roster
@@ -20,6 +21,8 @@ from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.gossip import Failure, Gossip, Presence, Relayed, Settle
 from hotseat.wire.link import Link, LinkError
 from hotseat.wire.messages import Refusal, SeatLoad
+
+_REFRESH_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +47,8 @@ class Mesh:
         self.loads = Loads(self.shares.me)
         self.routers = Routers(self._router_linked, self._router_reported, self._router_lost)
         self.roster = Roster(patience_seconds, self._roster_changed)
-        self.on_demand: list[Callable[[Key], None]] = []
+        self.wants: Board[int, int] = Board(self.shares.me, self._tell_wants)
+        self.recalls: Board[str, str] = Board(self.shares.me, self._tell_recalls)
         self.on_reserved: list[Callable[[Key], None]] = []
         self.on_failure: list[Callable[[Failure], None]] = []
         self.on_settle: list[Callable[[Settle], Awaitable[None]]] = []  # catch up with a peer
@@ -53,7 +57,6 @@ class Mesh:
         self._on_router_lost = on_router_lost
         self._peers = Peers(self.shares, key, self)
         self._informed = asyncio.Event()
-        self._demand: dict[Key, dict[str, int]] = {}
         self._numbers = itertools.count()
         self._answers: dict[tuple[Peer, int], asyncio.Future[None]] = {}
         self._tasks = Tasks()
@@ -94,8 +97,10 @@ class Mesh:
                 return
 
     async def refresh(self) -> None:
-        """Hear from the routers that can be heard."""
-        await self._settle_once(Settle(number=next(self._numbers), report_all=True))
+        """Hear from the routers that can be heard within a moment."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_REFRESH_SECONDS):
+                await self._settle_once(Settle(number=next(self._numbers), report_all=True))
 
     def refuse(self, seat: SeatKey, code: ErrorCode, detail: str) -> None:
         refusal = Refusal(seat=seat, code=code, detail=detail)
@@ -109,14 +114,11 @@ class Mesh:
     def share_reservation(self, instance: Key) -> None:
         self._peers.tell_all(lambda gossip: gossip.reserved.append(instance))
 
-    def share_demand(self, pool: Key, waiting: int) -> None:
-        if waiting != self._demand.get(pool, {}).get(self.shares.me, 0):
-            self._note_demand(self.shares.me, pool, waiting)
-            self._peers.tell_all(lambda gossip: gossip.demand.append((pool, waiting)))
+    def _tell_wants(self, pool: Key, notice: dict[int, int]) -> None:
+        self._peers.tell_all(lambda gossip: gossip.wants.append((pool, notice)))
 
-    def others_demand(self, pool: Key) -> dict[str, int]:
-        """How many claims wait for this pool at each other controller."""
-        return {name: n for name, n in self._demand.get(pool, {}).items() if name != self.shares.me}
+    def _tell_recalls(self, pool: Key, notice: dict[str, str]) -> None:
+        self._peers.tell_all(lambda gossip: gossip.recalls.append((pool, notice)))
 
     async def _settle_once(self, request: Settle) -> None:
         asked = [(peer, request.number) for peer in self._peers.linked.values()]
@@ -174,7 +176,8 @@ class Mesh:
         me = self.shares.me
         peer.outbox.loads += self.loads.heard_by(me)
         peer.outbox.routers += [(router, Presence.LINKED) for router in self.roster.at(me)]
-        peer.outbox.demand += [(pool, by[me]) for pool, by in self._demand.items() if me in by]
+        peer.outbox.wants += self.wants.by(me)
+        peer.outbox.recalls += self.recalls.by(me)
         self.shares.linked.add(peer.name)
         self.shares.changed()
 
@@ -191,8 +194,7 @@ class Mesh:
         for instance in gossip.reserved:
             for listener in self.on_reserved:
                 listener(instance)
-        for pool, waiting in gossip.demand:
-            self._note_demand(peer.name, pool, waiting)
+        self._take_notices(peer, gossip)
         for refusal in gossip.refusals:
             self.routers.refuse(refusal)
         for failure in gossip.failures:
@@ -202,6 +204,12 @@ class Mesh:
         for number in gossip.settled:
             self._answered(peer, number)
 
+    def _take_notices(self, peer: Peer, gossip: Gossip) -> None:
+        for pool, by_rank in gossip.wants:
+            self.wants.heard(peer.name, pool, by_rank)
+        for pool, whys in gossip.recalls:
+            self.recalls.heard(peer.name, pool, whys)
+
     def lost(self, peer: Peer) -> None:
         self.shares.linked.remove(peer.name)
         for router in self.roster.at(peer.name):
@@ -209,8 +217,8 @@ class Mesh:
         self._check_informed()
         for relayed in self.loads.heard_by(peer.name):
             self.loads.put(peer.name, replace(relayed, load=ended(relayed.load)))
-        for pool in [pool for pool, by in self._demand.items() if peer.name in by]:
-            self._note_demand(peer.name, pool, 0)
+        self.wants.forget(peer.name)
+        self.recalls.forget(peer.name)
         for asked, number in list(self._answers):
             if asked is peer:
                 self._answered(peer, number)
@@ -230,17 +238,6 @@ class Mesh:
     def _announce_failure(self, failure: Failure) -> None:
         for listener in self.on_failure:
             listener(failure)
-
-    def _note_demand(self, controller: str, pool: Key, waiting: int) -> None:
-        by = self._demand.setdefault(pool, {})
-        by[controller] = waiting
-        if not waiting:
-            del by[controller]
-        if not by:
-            del self._demand[pool]
-        if controller != self.shares.me:
-            for listener in self.on_demand:
-                listener(pool)
 
     # Knowing what is not known.
 

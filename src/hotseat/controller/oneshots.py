@@ -24,21 +24,30 @@ class Oneshots:
     def claim(self, seat: SeatState, function: Function, options: Sequence[Option]) -> None:
         mine = self._mesh.loads.tickets(seat.key, mine=True)
         waiting = set(self._mesh.loads.tickets(seat.key))
-        for ticket, attempt in seat.attempts.items():
-            if ticket and (
-                ticket not in (waiting if attempt.instance else mine)
+        for attempt in seat.attempts:
+            if attempt.ticket and (
+                attempt.ticket not in (waiting if attempt.instance else mine)
                 or self._starter.is_in_vain(attempt, options, waiting=True, idle=False)
             ):
                 attempt.cancel()
-        provided = {ticket for ticket in seat.attempts if ticket}
+        self._rerank(seat)
+        provided = {attempt.ticket for attempt in seat.attempts if attempt.ticket}
         for instance in self._world.of_seat[seat.key]:
             if instance.ticket and instance.alive_in(Phase.CLAIMED, Phase.SERVING):
                 provided.add(instance.ticket)
         room = max(0, function.spec.scale.max - len(provided))
-        for ticket in [ticket for ticket in mine if ticket not in provided][:room]:
-            self._starter.serve_the_waiting(seat, function, options, ticket)
-            if ticket not in seat.attempts:
-                break  # All who wait have been refused.
+        due = [ticket for ticket in mine if ticket not in provided][:room]
+        for rank, ticket in enumerate(due, start=len(provided)):
+            if not self._starter.serve_the_waiting(seat, function, options, ticket, rank):
+                break
+
+    def _rerank(self, seat: SeatState) -> None:
+        """A claim moves up the pool's line as the requests before it end, by beginning anew."""
+        waiting = [attempt for attempt in seat.attempts if attempt.ticket and attempt.waits]
+        held = sum(i.alive_in(Phase.CLAIMED, Phase.SERVING) for i in self._world.of_seat[seat.key])
+        if waiting and min(attempt.rank for attempt in waiting) > held:
+            for attempt in waiting:
+                attempt.cancel()
 
     async def clear_the_used(self, seat: SeatState) -> None:
         mesh = self._mesh

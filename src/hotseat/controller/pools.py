@@ -1,8 +1,10 @@
-"""Hands out each pool's warm instances, in the order asked."""
+"""Hands out each pool's warm instances: first to the seats that have fewest, then in order."""
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
+from time import monotonic
 
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.supply import Supply
@@ -13,6 +15,7 @@ from hotseat.model.errors import NoCapacity, StartFailed
 from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.keys import Key
 from hotseat.model.resources import Pool, PoolVersion, ready_condition, respecified
+from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 
 # A refill competes for the processor with the claim that caused it, and that has someone waiting.
@@ -33,6 +36,7 @@ class Pools:
 
     def __init__(self, world: World, mesh: Mesh) -> None:
         self.on_change: list[Callable[[Key], None]] = []  # in what the pool can supply
+        self.on_wait: list[Callable[[Key], None]] = []  # a pool has changed while claims wait
         self._world = world
         self._mesh = mesh
         self._supplies: dict[Key, Supply] = {}
@@ -43,7 +47,7 @@ class Pools:
         self._world.pools.listen(self._pool_changed)
         self._world.instances.listen(self._instance_changed)
         self._mesh.on_reserved.append(self._reserved_elsewhere)
-        self._mesh.on_demand.append(self._look_at)
+        self._mesh.wants.on_change.append(self._wants_changed)
         self._mesh.shares.on_change.append(self._shares_changed)
 
     async def close(self) -> None:
@@ -67,14 +71,25 @@ class Pools:
     def full(self, key: Key) -> bool:
         return key in self._supplies and self._supplies[key].full
 
+    def places(self, key: Key) -> int:
+        """How many more claims the pool has room for, after those that are being written."""
+        supply, instances = self._supplies.get(key), self._world.instances
+        if supply is None:
+            return 0
+        reserved = (instances.get(k) for k in supply.reserved | supply.reserved_elsewhere)
+        return supply.places - sum(bool(i and i.phase is Phase.WARM) for i in reserved)
+
+    def start_seconds(self, key: Key) -> float:
+        return self._supplies[key].demand.start_seconds if key in self._supplies else 0
+
     @contextlib.asynccontextmanager
-    async def reserve(self, key: Key) -> AsyncIterator[tuple[Instance, Start]]:
+    async def reserve(self, key: Key, rank: int) -> AsyncIterator[tuple[Instance, Start]]:
         """A warm instance that no other claim here tries meanwhile. Raises PoolFailed."""
         supply = self._supplies.get(key)
         if supply is None:
             raise PoolFailed(key, StartFailed("it does not exist"))
         waiter: asyncio.Future[Instance] = asyncio.get_running_loop().create_future()
-        supply.waiters.append(waiter)
+        supply.waiters.join(rank, waiter)
         try:
             self._hand_out(supply)
             start = Start.CLAIMED if waiter.done() else Start.COLD
@@ -82,12 +97,11 @@ class Pools:
                 self._queue.add(key)
             yield await waiter, start
         finally:
-            if waiter in supply.waiters:
-                supply.waiters.remove(waiter)
-            elif not waiter.cancelled() and not waiter.exception():
+            served = not supply.waiters.leave(rank, waiter)
+            if served and not waiter.cancelled() and not waiter.exception():
                 tried = waiter.result().key
                 supply.reserved.discard(tried)
-                if (now := self._world.instances.get(tried)) and now.phase is Phase.WARM:
+                if (still := self._world.instances.get(tried)) and still.phase is Phase.WARM:
                     supply.contested.add(tried)
             self._hand_out(supply)
             self._queue.add_after(key, 0 if supply.waiters else _REFILL_DELAY_SECONDS)
@@ -95,31 +109,51 @@ class Pools:
     def _hand_out(self, supply: Supply) -> None:
         key, version, waiters = supply.key, supply.current, supply.waiters
         if waiters and not supply.full:
-            candidates = self._candidates(supply)
-            while waiters:
-                if waiters[0].cancelled():
-                    waiters.popleft()
-                elif instance := next(candidates, None):
-                    supply.reserved.add(instance.key)
-                    self._mesh.share_reservation(instance.key)
-                    waiters.popleft().set_result(instance)
-                else:
+            candidates: Iterator[Instance] = iter(())
+            for_rank = None
+            while first := waiters.first():
+                rank, waiter = first
+                if rank != for_rank:
+                    candidates, for_rank = self._candidates(supply, rank), rank
+                instance = next(candidates, None)
+                if instance is None:
                     break
+                supply.reserved.add(instance.key)
+                self._mesh.share_reservation(instance.key)
+                waiters.leave(rank, waiter)
+                waiter.set_result(instance)
         failure = supply.failures.get(version.revision)
         about_to_try = self._mesh.shares.owns(key) and supply.pause(version) <= 0
         if failure and not about_to_try and not supply.unclaimed(Phase.STARTING, version):
             _fail_waiters(supply, failure)
-        self._mesh.share_demand(key, len(waiters))
+        self._mesh.wants.post(key, waiters.counts())
 
-    def _candidates(self, supply: Supply) -> Iterator[Instance]:
-        warm = supply.each_unclaimed(Phase.WARM, supply.current)
-        last = []
-        for instance in self._mesh.shares.candidates(warm, self._mesh.others_demand(supply.key)):
-            if instance.key in supply.contested:
-                last.append(instance)
-            else:
-                yield instance
-        yield from last
+    def _candidates(self, supply: Supply, rank: int) -> Iterator[Instance]:
+        """Leaves enough for the claims of a lower rank that wait at other controllers."""
+        wants = dict(self._mesh.wants.at(supply.key))
+        wants.pop(self._mesh.shares.me, None)
+        ahead = sum(n for by_rank in wants.values() for r, n in by_rank.items() if r < rank)
+        rivals = [name for name, by_rank in wants.items() if min(by_rank) <= rank]
+        spare = len(supply.unclaimed(Phase.WARM, supply.current)) - ahead if ahead else None
+
+        def in_order() -> Iterator[Instance]:
+            warm, last = supply.each_unclaimed(Phase.WARM, supply.current), []
+            for instance in self._mesh.shares.candidates(warm, rivals):
+                if instance.key in supply.contested:
+                    last.append(instance)
+                else:
+                    yield instance
+            yield from last
+
+        return itertools.islice(in_order(), None if spare is None else max(0, spare))
+
+    def _wants_changed(self, key: Key, author: str) -> None:
+        if author != self._mesh.shares.me:
+            self._look_at(key)
+
+    def _waiting(self, key: Key) -> int:
+        """The claims that wait at all controllers."""
+        return sum(sum(by_rank.values()) for by_rank in self._mesh.wants.at(key).values())
 
     def _reserved_elsewhere(self, key: Key) -> None:
         """Word from a peer outruns the watch. Without it, each controller that is short would try
@@ -131,7 +165,7 @@ class Pools:
 
         def lapse() -> None:
             supply.reserved_elsewhere.discard(key)
-            if (now := self._world.instances.get(key)) and now.phase is Phase.WARM:
+            if (still := self._world.instances.get(key)) and still.phase is Phase.WARM:
                 self._look_at(supply.key)
 
         supply.reserved_elsewhere.add(key)
@@ -150,7 +184,7 @@ class Pools:
     def _pool_changed(self, old: Pool | None, new: Pool | None) -> None:
         if old and (new is None or new.metadata.uid != old.metadata.uid):
             _fail_waiters(self._supplies.pop(old.key), StartFailed("it was deleted"))
-            self._mesh.share_demand(old.key, 0)
+            self._mesh.wants.post(old.key, {})
         pool = new or old
         assert pool is not None
         if new is not None:
@@ -173,6 +207,8 @@ class Pools:
         supply, revision = self._supplies.get(instance.pool), instance.pool_revision
         if supply and not (new and new.phase is Phase.WARM):
             supply.contested.discard(instance.key)
+        if supply and old and new:
+            self._measure(supply, old, new)
         if new is not None and new.alive_in(Phase.CLAIMED, Phase.SERVING):
             self._queue.add_after(instance.pool, _REFILL_DELAY_SECONDS)
             return
@@ -184,6 +220,15 @@ class Pools:
             supply.backoffs.pop(revision, None)  # It has just made room.
         self._look_at(instance.pool)
 
+    def _measure(self, supply: Supply, old: Instance, new: Instance) -> None:
+        if old.phase is Phase.STARTING and new.phase is Phase.WARM:
+            took = (now() - new.created_at).total_seconds()
+            supply.demand.started(max(0, took) + _REFILL_DELAY_SECONDS)
+        elif new.claim and not old.claim:
+            # Those who wait for want of a place would not be helped by more warm instances.
+            waiting = min(self._waiting(supply.key), max(0, supply.places))
+            supply.demand.claimed(monotonic(), waiting)
+
     async def _reconcile(self, key: Key) -> None:
         world, supply, owner = self._world, self._supplies.get(key), self._mesh.shares.owns(key)
         if owner:
@@ -193,7 +238,9 @@ class Pools:
             self._hand_out(supply)
             self._announce(key)
             if owner:
-                waiting = len(supply.waiters) + sum(self._mesh.others_demand(key).values())
+                waiting = self._waiting(key)
+                for listener in self.on_wait if waiting else ():
+                    listener(key)
                 await self._warmer.resize(
                     pool, supply, waiting, shared=bool(self._mesh.shares.linked)
                 )
@@ -224,6 +271,6 @@ def _learn_from_status(supply: Supply, old: Pool | None, new: Pool) -> None:
 
 
 def _fail_waiters(supply: Supply, failure: StartFailed) -> None:
-    while supply.waiters:
-        if not (waiter := supply.waiters.popleft()).cancelled():
-            waiter.set_exception(PoolFailed(supply.key, failure))
+    while first := supply.waiters.first():
+        supply.waiters.leave(*first)
+        first[1].set_exception(PoolFailed(supply.key, failure))

@@ -1,4 +1,7 @@
-"""Moving seats to a newer version: the new instance before the old, a few seats at a time."""
+"""Moving seats to a newer version: the new instance before the old, a few seats at a time.
+
+A seat replaces one instance after another, and so passes `scale.max` by one at most.
+"""
 
 import asyncio
 import contextlib
@@ -14,13 +17,16 @@ from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
 from hotseat.controller.starting import Starter
 from hotseat.controller.stopping import Stopper
 from hotseat.decisions import versions
+from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.resources import Function
 from hotseat.wire.gossip import Settle
 
 MAX_REPLACEMENTS = 8  # under way for one function; one, until the version has started once
 
+_GOES_FIRST = "its pool is full, so it goes before its successor"
 _PAUSE_SECONDS = 1.0
 _PAUSE_AGAIN_SECONDS = 10.0
 
@@ -42,17 +48,28 @@ class Replacer:
         self._stopper = stopper
         self._lines: defaultdict[Key, _Line] = defaultdict(_Line)
 
-    def replace(self, seat: SeatState, old: Instance, better: Sequence[Option]) -> None:
+    def replace(
+        self, seat: SeatState, function: Function, old: Instance, better: Sequence[Option]
+    ) -> None:
+        stock = self._book.stock(seat)
+        if stock.serving + stock.draining > function.spec.scale.max:
+            return
         option = self._starter.is_due(seat, better) and versions.for_replacing(better, monotonic())
         if not option or seat.checking:
             return
-        line, attempt = self._lines[seat.key.function], Attempt(seat.key, option, replacing=True)
+        line = self._lines[seat.key.function]
+        attempt = Attempt(seat.key, option, SPARE, replacing=old.name)
         line.under_way.discard(seat.key)
         if len(line.under_way) >= (MAX_REPLACEMENTS if option.version.started else 1):
             line.waiting[seat.key] = None
         elif not self._pools.full(attempt.pool):
-            line.under_way.add(seat.key)
-            self._starter.begin(seat, attempt)
+            if not seat.attempts:
+                line.under_way.add(seat.key)
+                self._starter.begin(seat, attempt)
+        elif stock.serving > 1 and old.pool == attempt.pool and not option.doubted:
+            if not stock.draining:
+                line.under_way.add(seat.key)
+                self._book.check(seat, self._stopper.retire(seat, old, "Replaced", _GOES_FIRST))
         elif old.pool == attempt.pool and not option.doubted:
             line.under_way.add(seat.key)
             self._book.check(seat, self._make_room(seat, old))
@@ -65,7 +82,7 @@ class Replacer:
         line = self._lines.get(function)
         if line is None or seat.key in line.waiting:
             return
-        if not seat.attempt and not seat.checking:
+        if not any(attempt.replacing for attempt in seat.attempts) and not seat.checking:
             line.under_way.discard(seat.key)
         while line.waiting and len(line.under_way) < MAX_REPLACEMENTS:
             del line.waiting[first := next(iter(line.waiting))]
@@ -91,8 +108,7 @@ class Replacer:
                     await self._mesh.settle(Settle(seat=seat.key, pause_seconds=2 * _PAUSE_SECONDS))
                     while self._mesh.loads.running(old):
                         await self._mesh.loads.next_report()
-                why = "its pool is full, so it goes before its successor"
-                await self._stopper.retire(seat, old, "Replaced", why)
+                await self._stopper.retire(seat, old, "Replaced", _GOES_FIRST)
                 return
             seat.quiet_until = monotonic() + _PAUSE_AGAIN_SECONDS
         finally:

@@ -10,12 +10,21 @@ from hotseat.model.keys import Key
 from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
+from hotseat.wire.gate_calls import GateState, ask_gate
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import SeatLoad
 
 # Bounds the wait for a controller that cannot be heard. A silent router is dropped well before.
 _MIN_WAIT_SECONDS = 120
+_ASK_AGAIN_SECONDS = 1
 _DEFAULT_DRAIN_SECONDS = FunctionSpec(pool="any").drain_timeout.seconds
+
+
+async def unheard_use(mesh: Mesh, instance: Instance) -> GateState | None:
+    """What the instance itself says of its use, if a router that nobody hears may be using it."""
+    if not (mesh.roster.has_given_up and instance.claim and instance.gate):
+        return None
+    return await ask_gate(instance.host, instance.gate, instance.claim.secret)
 
 
 class Retirer:
@@ -71,7 +80,15 @@ class Retirer:
                     await self._mesh.settle(Settle(seat=instance.seat, withdrawn=withdrawn))
             self._out_of_view.add(key)
             instance = self._world.instances.get(key, instance)
-        if instance.seat and not instance.ended and (running := self._mesh.loads.running(instance)):
+        running = 0 if instance.ended else self._mesh.loads.running(instance)
+        if (
+            not running
+            and not instance.ended
+            and (state := await unheard_use(self._mesh, instance))
+        ):
+            running = state.running
+            self._queue.add_after(key, _ASK_AGAIN_SECONDS)
+        if instance.seat and running:
             left = self._drain_seconds(instance) - (now() - instance.since).total_seconds()
             if left > 0:
                 self._queue.add_after(key, left)

@@ -12,6 +12,7 @@ class Roster:
     linked again somewhere, or for `patience_seconds`; one that said goodbye is not."""
 
     def __init__(self, patience_seconds: float, on_change: Callable[[], None]) -> None:
+        self.has_given_up = False  # on a router that may still serve, unheard
         self._patience_seconds = patience_seconds
         self._on_change = on_change
         self._homes: dict[str, set[str]] = {}  # two, while word of a move is on its way
@@ -51,12 +52,14 @@ class Roster:
     def _miss(self, router: str | None) -> None:
         if self._patience_seconds and router not in self._missed:
             loop = asyncio.get_running_loop()
-            self._missed[router] = loop.call_later(
-                self._patience_seconds, self._stop_missing, router
-            )
+            self._missed[router] = loop.call_later(self._patience_seconds, self._give_up, router)
             self._on_change()
             if router is not None:
                 log.warning("%s was lost without a goodbye; reaping waits for it", router)
+
+    def _give_up(self, router: str | None) -> None:
+        self.has_given_up = True
+        self._stop_missing(router)
 
     def _stop_missing(self, router: str | None) -> None:
         if timer := self._missed.pop(router, None):

@@ -5,17 +5,20 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from hotseat.controller.claiming import Attempt
+from hotseat.controller.habits import Habits
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
+from hotseat.decisions.peaks import Peaks
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function, FunctionSpec
+from hotseat.model.values import AUTO
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.messages import Endpoint, SeatView
@@ -30,7 +33,7 @@ class SeatState:
     key: SeatKey
     used_at: float
     requested_at: float | None = None
-    attempts: dict[str | None, Attempt] = field(default_factory=dict)  # by a oneshot's ticket
+    attempts: list[Attempt] = field(default_factory=list)
     checking: asyncio.Task[None] | None = None
     failure: StartFailed | None = None
     backoffs: dict[str, Backoff] = field(default_factory=dict)  # by the function's revision
@@ -41,10 +44,21 @@ class SeatState:
     dead_seen_at: float | None = None
     orphaned_at: float | None = None  # when its function was first found missing
     waiting_for: str = ""
+    replaced: str | None = None  # an instance whose successor serves
+    pinned_until: float = -math.inf  # a full pool takes nothing from it before this
+    wishes: Peaks | None = None  # for instances, by its load
+    scaled_on: str = ""  # the inputs of its latest highest wish
+    growing_to: int = 0  # as its last event said
 
-    @property
-    def attempt(self) -> Attempt | None:
-        return self.attempts.get(None)
+
+class Stock(NamedTuple):
+    """A seat's instances. A claim that waits for its pool is on its way too."""
+
+    serving: int
+    on_their_way: int
+    draining: int
+    recalled: int  # of those that serve
+    ticketed: int  # each for one oneshot request, and in none of the other counts
 
 
 class SeatBook:
@@ -55,11 +69,13 @@ class SeatBook:
     ) -> None:
         self.queue = WorkQueue("seat", reconcile)
         self.tasks = Tasks()
+        self.habits = Habits(self._expect)
         self._world = world
         self._mesh = mesh
         self._seats: dict[Key, dict[str, SeatState]] = {}
 
     async def close(self) -> None:
+        self.habits.forget_all()
         await self.queue.close()
         await self.tasks.close()
 
@@ -79,7 +95,12 @@ class SeatBook:
             self.queue.add(key)
         return seats[key.tenant]
 
+    def _expect(self, key: SeatKey) -> None:
+        self.open(key)
+        self.queue.add(key)
+
     def forget(self, key: SeatKey) -> None:
+        self.habits.set_alarm(key)
         del self._seats[key.function][key.tenant]
         if not self._seats[key.function]:
             del self._seats[key.function]
@@ -90,7 +111,48 @@ class SeatBook:
             seat.used_at = monotonic()
         elif seat.used_at == -math.inf:
             return 0
+        elif function.spec.idle_timeout == AUTO:
+            return self.habits.idle_in(seat.key, seat.used_at)
         return seat.used_at + function.spec.idle_timeout.seconds - monotonic()
+
+    def note_use(self, key: SeatKey, idle_seconds: float) -> None:
+        """Someone says that a request of this seat was open so long ago."""
+        at, function = monotonic() - idle_seconds, self._world.functions.get(key.function)
+        if seat := self.get(key):
+            seat.requested_at = max(seat.requested_at or -math.inf, at)
+            seat.used_at = max(seat.used_at, at)
+        if function and function.spec.idle_timeout == AUTO:
+            busy = self._mesh.loads.busy(key)
+            self.habits.used(key, monotonic() if busy else at, busy=busy)
+            if seat:
+                self.queue.add(key)
+            else:
+                self.habits.set_alarm(key)
+
+    def recall_of(self, instance: Instance) -> str | None:
+        """Why its pool wants it back, if it does."""
+        notices = self._mesh.recalls.at(instance.pool).values()
+        return next((whys[instance.name] for whys in notices if instance.name in whys), None)
+
+    def stock(self, seat: SeatState) -> Stock:
+        attempts = [attempt for attempt in seat.attempts if not attempt.ticket]
+        alive = [i for i in self._world.of_seat[seat.key] if not i.ended]
+        shared = [i for i in alive if not i.ticket]
+        serving = [i for i in shared if i.phase is Phase.SERVING]
+        arrived = {instance.key for instance in serving}
+        by_others = sum(
+            i.phase is Phase.CLAIMED
+            and i.claim is not None
+            and i.claim.by in self._mesh.shares.linked
+            for i in shared
+        )
+        return Stock(
+            serving=len(serving),
+            on_their_way=by_others + sum(attempt.candidate not in arrived for attempt in attempts),
+            draining=sum(i.phase is Phase.DRAINING for i in shared),
+            recalled=sum(self.recall_of(i) is not None for i in serving),
+            ticketed=sum(i.phase is not Phase.DRAINING for i in alive if i.ticket),
+        )
 
     def publish(self, seat: SeatState) -> None:
         function = self._world.functions.get(seat.key.function)
@@ -100,6 +162,7 @@ class SeatBook:
             for i in self._world.of_seat[seat.key]
             if i.claim and i.alive_in(Phase.SERVING)
             if not seat.paused and i.name not in seat.withdrawn and (i.gate or not spec)
+            if self.recall_of(i) is None
         )
         view = SeatView(key=seat.key, endpoints=endpoints, waiting_for=seat.waiting_for)
         self._mesh.routers.publish_seat(view)

@@ -4,22 +4,25 @@ import asyncio
 import math
 from time import monotonic
 
-from hotseat.controller.claiming import Attempt
+from hotseat.controller import waits
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.oneshots import Oneshots
 from hotseat.controller.pools import Pools
 from hotseat.controller.replacing import Replacer
 from hotseat.controller.rollouts import Rollouts
+from hotseat.controller.scaling import Scaler, Size
 from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.starting import Starter
 from hotseat.controller.stopping import Stopper
 from hotseat.controller.world import World
 from hotseat.decisions import versions
+from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
-from hotseat.model.instances import Instance, Phase
+from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function
+from hotseat.model.values import AUTO
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import SeatLoad
 
@@ -41,6 +44,8 @@ class Seats:
         self._starter = Starter(world, pools, rollouts, mesh, book)
         self._stopper = Stopper(world, mesh, book)
         self._replacer = Replacer(pools, mesh, book, self._starter, self._stopper)
+        self._scaler = Scaler(world, pools, mesh, book, self._starter)
+        self._recalled: dict[Key, set[str]] = {}
         self._oneshots = Oneshots(world, mesh, self._starter)
 
     def start(self) -> None:
@@ -48,6 +53,8 @@ class Seats:
         self._rollouts.on_change.append(self._function_changed)
         self._mesh.loads.on_load.append(self._load_changed)
         self._mesh.shares.on_change.append(self._shares_changed)
+        self._mesh.recalls.on_change.append(self._recalls_changed)
+        self._world.functions.listen(self._forget_habits)
         self._mesh.on_settle.append(self._catch_up)
 
     async def close(self) -> None:
@@ -55,6 +62,7 @@ class Seats:
 
     async def delete(self, key: SeatKey) -> bool:
         """Retire a seat's instances and forget its failures. False if there is no such seat."""
+        self.book.habits.forget(key)
         seat = self.book.get(key)
         if seat is not None:
             seat.failure, seat.backoffs, seat.used_at = None, {}, -math.inf
@@ -77,18 +85,34 @@ class Seats:
             self.book.publish(seat)
             self.book.queue.add(seat.key)
 
+    def _forget_habits(self, old: Function | None, new: Function | None) -> None:
+        if old and old.spec.idle_timeout == AUTO and not (new and new.spec.idle_timeout == AUTO):
+            self.book.habits.forget_all(old.key)
+
     def _load_changed(self, load: SeatLoad) -> None:
         seat = self.book.open(load.key) if load.queued else self.book.get(load.key)
-        if seat is None:
-            return
         idle_seconds = 0 if load.queued or load.running else load.idle_seconds
         if idle_seconds is not None:
-            seat.requested_at = max(seat.requested_at or -math.inf, monotonic() - idle_seconds)
-            seat.used_at = max(seat.used_at, seat.requested_at)
-        if load.unreachable and self._mesh.shares.owns(seat.key):
-            self.book.check(seat, self._stopper.probe(seat, load.unreachable))
-        if load.queued or not self._world.serving(seat.key):
+            self.book.note_use(load.key, idle_seconds)
+        if seat is None:
+            return
+        if self._mesh.shares.owns(seat.key):
+            if load.unreachable:
+                self.book.check(seat, self._stopper.probe(seat, load.unreachable))
+            if load.stuck:
+                self.book.check(seat, self._stopper.unstick(seat, load.stuck))
+        serving = self._world.serving(seat.key)
+        if load.queued or seat.wishes or not serving or any(map(self.book.recall_of, serving)):
             self.book.queue.add(seat.key)
+
+    def _recalls_changed(self, pool: Key, author: str) -> None:
+        names = {name for whys in self._mesh.recalls.at(pool).values() for name in whys}
+        before = self._recalled.pop(pool, set())
+        if names:
+            self._recalled[pool] = names
+        for name in names ^ before:
+            if instance := self._world.instances.get(Key(pool.namespace, name)):
+                self._instance_changed(instance, instance)
 
     def _shares_changed(self) -> None:
         for seat in self.book:
@@ -134,12 +158,13 @@ class Seats:
             seat.orphaned_at = None
             self._forget_old_failures(seat)
             options = self._rollouts.options(function.key, seat.backoffs)
-            for instance in self._world.serving(key):
-                if function.spec.limit and not instance.gate:
-                    await self._world.backend.open_gate(instance)
             self._oneshots.claim(seat, function, options)
-            if not self._serve_requests(seat, function, options) and owner:
-                await self._keep_in_order(seat, function, options)
+            size = self._scaler.size(seat, function) if owner else None
+            self._serve_requests(seat, function, options, size)
+            if size is None:
+                seat.wishes = None
+            else:
+                await self._keep_in_order(seat, function, options, size)
             await self._oneshots.clear_the_used(seat)
         self._replacer.pass_turn(seat)
         self._explain_wait(seat, function)
@@ -169,63 +194,81 @@ class Seats:
         if self._mesh.shares.owns(seat.key) or seat.attempts:
             await self._stopper.vacate(seat, "Deleted", why)
 
-    def _serve_requests(self, seat: SeatState, function: Function, options: list[Option]) -> bool:
-        """Returns whether a claim is under way or wanted, which comes before all else."""
-        waiting = self._loads.asks_me(seat.key) and not self._world.serving(seat.key)
-        idle_in = self.book.idle_in(seat, function)
+    def _serve_requests(
+        self, seat: SeatState, function: Function, options: list[Option], size: Size | None
+    ) -> None:
+        """Claim a seat's first instance, and give up the claims that have lost their point."""
+        stock, idle_in = self.book.stock(seat), self.book.idle_in(seat, function)
         if 0 < idle_in < math.inf:
             self.book.queue.add_after(seat.key, idle_in)
-        if seat.attempt is not None:
-            unwanted = idle_in <= 0 or not self._mesh.shares.owns(seat.key)
-            if self._starter.is_in_vain(seat.attempt, options, waiting=waiting, idle=unwanted):
-                seat.attempt.cancel()
-            elif seat.attempt.instance is None:
+        waiting = self._loads.asks_me(seat.key) and not stock.serving
+        needs = max(size.needs if size else 0, waiting)
+        attempts = [attempt for attempt in seat.attempts if not attempt.ticket]
+        attempts.sort(key=lambda attempt: (attempt.waits, attempt.rank))
+        place = stock.serving + stock.on_their_way - sum(attempt.waits for attempt in attempts)
+        for attempt in attempts:
+            needed = attempt.waits and place < needs
+            past_its_size = attempt.rank < SPARE and size is not None and place >= size.keeps
+            unwanted = idle_in <= 0 or size is None or past_its_size
+            # One that has moved up the pool's line begins anew.
+            if (needed and attempt.rank > place) or self._starter.is_in_vain(
+                attempt, options, waiting=needed or not attempt.waits, idle=unwanted
+            ):
+                attempt.cancel()
+            if attempt.waits:
+                place += 1
                 self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
-            return True
-        if any(self._is_on_its_way(i) and not i.ticket for i in self._world.of_seat[seat.key]):
-            return True
-        if waiting:
+        if waiting and not stock.on_their_way and stock.draining < function.spec.scale.max:
             self._starter.serve_the_waiting(seat, function, options)
-        return waiting
-
-    def _is_on_its_way(self, instance: Instance) -> bool:
-        by = instance.claim.by if instance.claim else None
-        return instance.alive_in(Phase.CLAIMED) and by in self._mesh.shares.linked
 
     async def _keep_in_order(
-        self, seat: SeatState, function: Function, options: list[Option]
+        self, seat: SeatState, function: Function, options: list[Option], size: Size
     ) -> None:
-        serving, spec = self._world.serving(seat.key), function.spec
-        serving.sort(key=lambda i: (versions.staleness(i, options), self._loads.running(i) == 0))
-        wanted = max(1, spec.scale.min)
+        serving, spec = self._scaler.best_first(seat, options), function.spec
+        replaced, seat.replaced = seat.replaced, None
         if spec.oneshot:
             for instance in serving:
                 await self._stopper.retire(seat, instance, "Replaced", "the function is oneshot")
-        elif self.book.idle_in(seat, function) <= 0:
-            if serving:
-                self.book.check(seat, self._stopper.reap(seat))
-        elif len(serving) > wanted:
-            for instance in serving[wanted:]:
+            return
+        for instance in serving:
+            if instance.name == replaced and len(serving) > 1:
                 why = f"{serving[0].name} serves in its place"
                 await self._stopper.retire(seat, instance, "Replaced", why)
-        elif len(serving) < spec.scale.min and (serving or seat.lost_instance):
-            due = self._starter.is_due(seat, options)
-            if due and (option := versions.for_waiting(options, monotonic())):
-                self._starter.begin(seat, Attempt(seat.key, option))
+                return
+            if spec.limit and not instance.gate:
+                await self._stopper.gate_or_lose(seat, instance)
+        if self.book.idle_in(seat, function) <= 0:
+            if serving and not seat.attempts:
+                self.book.check(seat, self._stopper.reap(seat))
+            return
+        if recalled := [i for i in serving if self.book.recall_of(i)]:
+            if not all(map(self._loads.running, recalled)):
+                self.book.check(seat, self._stopper.give_back(seat))
+            return
+        if self.book.habits.take_expectation(seat.key) and not serving and not seat.attempts:
+            self._claim_ahead(seat, function, options)
+        self._scaler.grow(seat, function, options, size)
+        # A claim for more load may wait for its pool for good, so only the others come first.
+        growth = sum(attempt.waits and attempt.rank < SPARE for attempt in seat.attempts)
+        if max(self.book.stock(seat).on_their_way, len(seat.attempts)) > growth:
+            return
+        if len(serving) > size.keeps:
+            self.book.check(seat, self._scaler.shrink(seat, options))
         elif serving and (better := versions.improvements(serving[-1], options)):
-            self._replacer.replace(seat, serving[-1], better)
+            self._replacer.replace(seat, function, serving[-1], better)
+
+    def _claim_ahead(self, seat: SeatState, function: Function, options: list[Option]) -> None:
+        if not self._pools.full(Key(function.key.namespace, function.spec.pool)) and (
+            self._starter.serve_the_waiting(seat, function, options, rank=SPARE)
+        ):
+            message = "claiming ahead: by the gaps between its requests, the next is due"
+            self._world.record(seat.key, "Expected", message)
 
     def _explain_wait(self, seat: SeatState, function: Function | None) -> None:
-        waiting_for, instances = "", self._world.of_seat[seat.key]
-        held = sum(i.alive_in(Phase.CLAIMED, Phase.SERVING) for i in instances)
-        if function and self._loads.queued(seat.key) and (function.spec.oneshot or not held):
-            pool = Key(function.key.namespace, function.spec.pool)
-            if held >= function.spec.scale.max:
-                waiting_for = f"{held} oneshot requests of this tenant already run; raise scale.max"
-            elif self._pools.full(pool):
-                waiting_for = f'pool "{pool}" is at maxInstances; raise it, or try later'
-            else:
-                self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
+        waiting_for = ""
+        if function and self._loads.queued(seat.key):
+            waiting_for = waits.obstacle(seat, function, self.book, self._pools)
+            self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
         if waiting_for != seat.waiting_for:
             seat.waiting_for = waiting_for
             self.book.publish(seat)

@@ -44,21 +44,24 @@ class Starter:
         function: Function,
         options: Sequence[Option],
         ticket: str | None = None,
-    ) -> None:
-        """Begin a claim, or tell those who wait why there will be none."""
+        rank: int = 0,
+    ) -> bool:
+        """Begin a claim; or return False, having told those who wait why there will be none."""
         key, limit = function.key, function.spec.tenants.max
         option = versions.for_waiting(options, monotonic())
         if limit is not None and self._other_tenants(seat) >= limit:
             detail = f'function "{key}" has its {limit} tenants; try later, or raise tenants.max'
             self._book.refuse(seat, ErrorCode.NO_CAPACITY, detail)
         elif option is not None:
-            self.begin(seat, Attempt(seat.key, option, ticket=ticket))
+            self.begin(seat, Attempt(seat.key, option, rank, ticket=ticket))
+            return True
         elif options:
             failure = seat.failure or self._rollouts.failure(key, options[0].version)
             self._refuse(seat, failure.summary if failure else "it failed a moment ago")
         else:
             verdict = self._rollouts.obstacle(key, self._rollouts.versions(key)[0])
             self._refuse(seat, f"it is not ready ({verdict.reason if verdict else 'unknown'})")
+        return False
 
     def is_due(self, seat: SeatState, options: Sequence[Option]) -> bool:
         """Whether a start that nobody waits for may begin. If not yet, looks again when it may."""
@@ -74,8 +77,6 @@ class Starter:
         choose = versions.for_replacing if attempt.replacing else versions.for_waiting
         best, mine = choose(options, monotonic()), attempt.option.version.revision
         if attempt.instance is None:
-            if attempt.replacing and waiting:
-                return True
             nobody_needs_it = not waiting and (idle or self._pools.full(attempt.pool))
             return nobody_needs_it or best is None or best.version.revision != mine
         # Code that is loading is cut short only for a newer version that stands a chance.
@@ -86,10 +87,10 @@ class Starter:
 
     def begin(self, seat: SeatState, attempt: Attempt) -> None:
         def finished(_: object) -> None:
-            del seat.attempts[attempt.ticket]
+            seat.attempts.remove(attempt)
             self._book.queue.add(seat.key)
 
-        seat.attempts[attempt.ticket] = attempt
+        seat.attempts.append(attempt)
         attempt.task = self._book.tasks.start(self._run(seat, attempt))
         attempt.task.add_done_callback(finished)
 
@@ -99,7 +100,7 @@ class Starter:
             instance = await self._claimer.run(attempt)
         except PoolFailed as failure:
             seat.quiet_until = monotonic() + RETRY_SECONDS
-            if not self._world.serving(seat.key):
+            if not self._world.serving(seat.key) and not any(a.instance for a in seat.attempts):
                 self._refuse(seat, failure.summary, no_room=failure.no_room)
             # Or the next reconcile would take those just refused to be waiting still.
             await asyncio.sleep(_REFUSING_SECONDS)
@@ -115,9 +116,11 @@ class Starter:
         else:
             seat.backoffs.pop(revision, None)
             seat.failure, seat.lost_instance = None, False
-            message = f"claimed {instance.name} in {(monotonic() - began) * 1000:.0f} ms"
+            self._book.habits.claim_took(seat.key, took := monotonic() - began)
+            message = f"claimed {instance.name} in {took * 1000:.0f} ms"
             await asyncio.sleep(0)  # The routers hear first.
             self._world.record(seat.key, "Claimed", message, instance=instance)
+            seat.replaced = attempt.replacing or seat.replaced
 
     def _note_failure(self, seat: SeatState, attempt: Attempt, failure: StartFailed) -> None:
         revision, now = attempt.option.version.revision, monotonic()

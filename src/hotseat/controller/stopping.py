@@ -4,12 +4,16 @@ import asyncio
 from collections.abc import Sequence
 from time import monotonic
 
+from hotseat.backends.protocols import Conflict
 from hotseat.controller.mesh import Mesh
+from hotseat.controller.retiring import unheard_use
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
 from hotseat.controller.world import World
+from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance, Phase
-from hotseat.model.values import now
+from hotseat.model.values import AUTO, now
 from hotseat.wire.assigning import is_ready
+from hotseat.wire.gate_calls import ask_gate
 from hotseat.wire.gossip import Settle
 
 # An instance that refuses connections may be dying, and how it ends says more.
@@ -25,7 +29,7 @@ class Stopper:
 
     async def clear_own_claims(self, seat: SeatState) -> None:
         """Retire what this controller claimed and is no longer assigning."""
-        in_hand = {attempt.candidate for attempt in seat.attempts.values()}
+        in_hand = {attempt.candidate for attempt in seat.attempts}
         for instance in self._world.of_seat[seat.key]:
             mine = instance.claim and instance.claim.by == self._mesh.shares.me
             if instance.phase is Phase.CLAIMED and mine and instance.key not in in_hand:
@@ -70,19 +74,60 @@ class Stopper:
         # Reports are up to a second old, and missing information is not idleness.
         await self._mesh.settle(Settle(seat=seat.key))
         function = self._world.functions.get(seat.key.function)
-        if function is not None and self._book.idle_in(seat, function) <= 0:
-            await self.vacate(seat, "Reaped", f"idle for {function.spec.idle_timeout}")
+        if function is None:
+            return
+        for instance in self._world.serving(seat.key):
+            if state := await unheard_use(self._mesh, instance):
+                self._book.note_use(seat.key, 0 if state.running else state.idle_seconds)
+        if self._book.idle_in(seat, function) <= 0:
+            why = f"idle for {function.spec.idle_timeout}"
+            if function.spec.idle_timeout == AUTO:
+                why = "by the gaps between its requests, none is likely soon"
+            await self.vacate(seat, "Reaped", why)
+
+    async def give_back(self, seat: SeatState) -> None:
+        """Retire the instances that their pool has recalled, if they have fallen quiet."""
+        await self._mesh.settle(Settle(seat=seat.key))
+        for instance in self._world.serving(seat.key):
+            if (why := self._book.recall_of(instance)) and not self._mesh.loads.running(instance):
+                await self.retire(seat, instance, "Evicted", why)
+
+    async def gate_or_lose(self, seat: SeatState, instance: Instance) -> None:
+        """For an instance that served before its function had a limit."""
+        try:
+            await self._world.backend.open_gate(instance)
+        except Conflict:
+            pass
+        except StartFailed as failure:
+            await self._lose(seat, instance, f"cannot be given a gate: {failure}")
+
+    async def unstick(self, seat: SeatState, names: Sequence[str]) -> None:
+        """Only the end of its instance frees a slot whose work may never end."""
+        for instance in self._world.serving(seat.key):
+            if instance.name in names:
+                how = "still works on a request whose caller left more than drainTimeout ago"
+                await self._lose(seat, instance, how)
 
     async def probe(self, seat: SeatState, names: Sequence[str]) -> None:
         """A router cannot reach these. A process may live on after its server has stopped."""
         for instance in self._world.serving(seat.key):
-            if instance.name in names and not await is_ready(instance.host, instance.port, None):
+            if instance.name in names and (fault := await self._fault(instance)):
                 await asyncio.sleep(_DYING_SECONDS)
                 if instance in self._world.serving(seat.key):
-                    await self._lose(seat, instance, "stopped accepting connections")
+                    await self._lose(seat, instance, fault)
+
+    async def _fault(self, instance: Instance) -> str | None:
+        if not await is_ready(instance.host, instance.port, None):
+            return "stopped accepting connections"
+        claim, gate = instance.claim, instance.gate
+        function = self._world.functions.get(claim.seat.function) if claim else None
+        limited = claim and gate and function and function.spec.limit
+        if claim and gate and limited and not await ask_gate(instance.host, gate, claim.secret):
+            return "has no gate that can keep a limit; it has ended, or is of an older release"
+        return None
 
     async def vacate(self, seat: SeatState, reason: str, why: str) -> None:
-        for attempt in seat.attempts.values():
+        for attempt in seat.attempts:
             attempt.cancel()
         for instance in self._world.of_seat[seat.key]:
             if instance.alive_in(Phase.SERVING):

@@ -2,17 +2,53 @@
 
 import asyncio
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import monotonic
 
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
+from hotseat.decisions.pools import Demand
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import PoolVersion
+
+Waiter = asyncio.Future[Instance]
+
+
+class Line:
+    """The claims that wait here: by rank, and within a rank in the order that they came."""
+
+    def __init__(self) -> None:
+        self._ranks: dict[int, dict[Waiter, None]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._ranks.values()))
+
+    def counts(self) -> dict[int, int]:
+        return {rank: len(waiters) for rank, waiters in self._ranks.items()}
+
+    def join(self, rank: int, waiter: Waiter) -> None:
+        self._ranks.setdefault(rank, {})[waiter] = None
+
+    def leave(self, rank: int, waiter: Waiter) -> bool:
+        """False if it was not in line."""
+        if waiter not in self._ranks.get(rank, ()):
+            return False
+        del self._ranks[rank][waiter]
+        if not self._ranks[rank]:
+            del self._ranks[rank]
+        return True
+
+    def first(self) -> tuple[int, Waiter] | None:
+        while self._ranks:
+            rank = min(self._ranks)
+            waiter = next(iter(self._ranks[rank]))
+            if not waiter.cancelled():
+                return rank, waiter
+            self.leave(rank, waiter)
+        return None
 
 
 @dataclass
@@ -23,7 +59,9 @@ class Supply:
     key: Key
     newest: PoolVersion
     good: PoolVersion | None
-    waiters: deque[asyncio.Future[Instance]] = field(default_factory=deque)
+    waiters: Line = field(default_factory=Line)
+    demand: Demand = field(default_factory=Demand)
+    size: int | None = None  # how many its owner last meant to keep warm
     reserved: set[Key] = field(default_factory=set)
     reserved_elsewhere: set[Key] = field(default_factory=set)
     contested: set[Key] = field(default_factory=set)  # were reserved in vain, so they come last
@@ -40,10 +78,15 @@ class Supply:
     @property
     def full(self) -> bool:
         """Whether a claim must wait for some seat to give up an instance."""
+        return self.places <= 0
+
+    @property
+    def places(self) -> int:
+        """How many more instances could be claimed, warm or not."""
         phases = Phase.CLAIMED, Phase.SERVING, Phase.DRAINING
         held = sum(self.world.in_phase.count((self.key, phase)) for phase in phases)
         pool = self.world.pools.get(self.key)
-        return pool is not None and held >= pool.spec.max_instances
+        return pool.spec.max_instances - held if pool else 1
 
     def unclaimed(self, phase: Phase, version: PoolVersion) -> list[Instance]:
         return list(self.each_unclaimed(phase, version))

@@ -26,6 +26,7 @@ from hotseat.reconcile.queue import WorkQueue
 _SHORT_LIFE_SECONDS = 5
 _COUNTS_SECONDS = 0.25
 _SURPLUS_SECONDS = 2
+_COUNTS = ("starting", "warm", "claimed", "warm_target")
 _REASONS = {"StartFailed": StartFailed, "NoCapacity": NoCapacity}
 
 
@@ -68,7 +69,7 @@ class Warmer:
         failing = version.revision in supply.failures
         wanted = shortfall(
             spec,
-            spec.warm.min,
+            self._size(pool, supply),
             stock,
             failing=failing,
             proven=bool(supply.good) and not failing,
@@ -103,9 +104,10 @@ class Warmer:
             starting=count((key, Phase.STARTING)),
             warm=count((key, Phase.WARM)),
             claimed=count((key, Phase.CLAIMED)) + count((key, Phase.SERVING)),
+            warm_target=supply.size or 0,
             last_good=supply.good,
         )
-        counts = {name: getattr(pool.status, name) for name in ("starting", "warm", "claimed")}
+        counts = {name: getattr(pool.status, name) for name in _COUNTS}
         if status == pool.status:
             return
         # Counts alone change with every claim, and are not worth a write each time.
@@ -118,6 +120,22 @@ class Warmer:
             await world.store.write_status(replace(pool, status=status))
         except Conflict:
             self._queue.add_after(key, _COUNTS_SECONDS)
+
+    def _size(self, pool: Pool, supply: Supply) -> int:
+        warm, demand, moment = pool.spec.warm, supply.demand, monotonic()
+        before, size = supply.size, demand.size(warm, moment)
+        supply.size = size
+        peak, lapses_in = demand.peak(warm, moment)
+        if size > warm.min:
+            self._queue.add_after(pool.key, lapses_in)
+        if before not in (None, size) and (warm.max or 0) > warm.min:
+            message = (
+                f"keeping {size} warm instead of {before}: an instance takes "
+                f"{demand.start_seconds * 1000:.0f} ms to start, and the most claims within "
+                f"such a time in the last {warm.down_after} were {peak}"
+            )
+            self._world.record(pool.key, "Resized", message)
+        return size
 
     async def _check_health(self, pool: Pool, supply: Supply, instance: Instance) -> None:
         age = (now() - instance.since).total_seconds()

@@ -259,6 +259,13 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
         return 0 if self.oneshot else self.concurrency
 
     @property
+    def scales(self) -> bool:
+        """Whether a seat's number of instances follows its load."""
+        scale = self.scale
+        measures = self.limit, scale.target_in_flight, scale.target_cpu, scale.target_memory
+        return any(measures) and not self.oneshot
+
+    @property
     def is_direct(self) -> bool:
         return not self.routes if self.direct is None else self.direct
 

@@ -73,6 +73,9 @@ class IdleTimeout(Duration):
     words = ("never", "auto")
 
 
+AUTO = IdleTimeout("auto")
+
+
 class Quantity(Scalar):
     """An amount as Kubernetes spells it: `500m`, `2`, `256Mi`."""
 

@@ -57,14 +57,16 @@ class Settle(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """`demand` is how many claims wait for each pool. `counts_you_out` is sent each second, and
-    says that the sender is in its ring and the receiver is not."""
+    """`wants` counts the claims that wait for a pool, by rank. `recalls` names the instances that
+    a pool's owner wants back, each with why. `counts_you_out` is sent each second, and says that
+    the sender is in its ring and the receiver is not."""
 
     counts_you_out: bool | None = None
     routers: list[tuple[str, Presence]] = []
     loads: list[Relayed] = []
     reserved: list[Key] = []  # warm instances that the sender is about to claim; a hint
-    demand: list[tuple[Key, int]] = []
+    wants: list[tuple[Key, dict[int, int]]] = []
+    recalls: list[tuple[Key, dict[str, str]]] = []
     refusals: list[Refusal] = []
     failures: list[Failure] = []
     settles: list[Settle] = []

@@ -1,0 +1,36 @@
+"""Why a seat's requests wait, in words for whoever sent them and for `describe`."""
+
+from hotseat.controller.pools import Pools
+from hotseat.controller.seat_book import SeatBook, SeatState
+from hotseat.model.keys import Key
+from hotseat.model.resources import Function
+
+
+def obstacle(seat: SeatState, function: Function, book: SeatBook, pools: Pools) -> str:
+    """What stands in the way, that a router cannot know. Empty if it only takes its time."""
+    spec, stock = function.spec, book.stock(seat)
+    pool = Key(function.key.namespace, spec.pool)
+    if spec.oneshot and stock.ticketed >= spec.scale.max:
+        return f"{stock.ticketed} oneshot requests of this tenant already run; raise scale.max"
+    if stock.recalled and stock.recalled == stock.serving:
+        return f'pool "{pool}" is at maxInstances, and it is another tenant\'s turn; raise it'
+    if any(attempt.waits for attempt in seat.attempts) and pools.full(pool):
+        return f'pool "{pool}" is at maxInstances, so a seat must first give one up; raise it'
+    if not stock.serving + stock.on_their_way and stock.draining >= spec.scale.max:
+        return "its instances are still draining, and count towards scale.max; raise it"
+    return ""
+
+
+def explanation(seat: SeatState, function: Function, book: SeatBook) -> str:
+    """For a seat that has requests waiting."""
+    spec, stock = function.spec, book.stock(seat)
+    if seat.waiting_for:
+        return seat.waiting_for
+    if not (spec.limit and stock.serving):
+        return "an instance is starting"
+    busy = f"all its slots are taken, {spec.limit} in each of {stock.serving} instances"
+    if stock.on_their_way:
+        return f"{busy}; {stock.on_their_way} more are starting"
+    if stock.serving + stock.draining >= spec.scale.max:
+        return f"{busy}; raise scale.max or concurrency"
+    return busy
