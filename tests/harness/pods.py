@@ -64,6 +64,7 @@ class Pod:
         self._log = folder / "log"
         self._held = contextlib.ExitStack()
         self.port, self.agent_port = (self._held.enter_context(reserved_port()) for _ in "ab")
+        self.gate_port = self._held.enter_context(reserved_port())
         self.identity = Audience(POOL.namespace, "pod-1", secrets.token_hex(8))
         self.secret = secrets.token_hex(16)
         self.app = self.agent = None
@@ -79,6 +80,7 @@ class Pod:
         moved = {
             "HOTSEAT_PORT": self.agent_port,
             "HOTSEAT_APP_PORT": self.port,
+            "HOTSEAT_GATE_PORT": self.gate_port,
             "HOTSEAT_STATE_DIR": self.private,
         }
         self.agent = self._run(container, moved)

@@ -17,7 +17,7 @@ spec:
             matchLabels: {kubernetes.io/metadata.name: {{ quote $.Release.Namespace }}}
           podSelector:
             matchLabels: {{- include "hotseat.release" $ | nindent 14 }}
-      ports: [{port: 8080}, {port: 8079}] # the app and its agent
+      ports: [{port: 8080}, {port: 8079}, {port: 8078}] # the app, its agent, and its gate
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

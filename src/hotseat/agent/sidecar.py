@@ -10,6 +10,7 @@ from pathlib import Path
 from hotseat.agent.assignment import assign
 from hotseat.agent.pod_apps import APPS
 from hotseat.agent.pod_code import PodCode, load_fetchers
+from hotseat.agent.pod_gate import PodGate
 from hotseat.agent.serving import Reply, Request, Server
 from hotseat.model.errors import InstanceGone, StartFailed
 from hotseat.model.resources import Runtime
@@ -44,6 +45,7 @@ class SidecarSettings:
     host: str
     port: int
     app_port: int
+    gate_port: int
 
 
 class Sidecar:
@@ -54,6 +56,7 @@ class Sidecar:
         self._app = APPS[settings.runtime](
             self._folder, settings.host, settings.app_port, settings.readiness_path
         )
+        self._gate = PodGate(settings.host, settings.gate_port, settings.app_port)
         self._mark = settings.state / "assigned"
         # Nothing here will serve again: an earlier agent took an order, or the app has ended.
         self._spent = self._mark.exists()
@@ -72,6 +75,7 @@ class Sidecar:
         await stopping.wait()
         await self._app.until_ended()
         warming.cancel()
+        await self._gate.close()
         await server.close(_LAST_REPLY_SECONDS)
 
     async def _warm_up(self) -> None:
@@ -138,6 +142,8 @@ class Sidecar:
             if not await self._runs():
                 raise InstanceGone("its app has ended")
             await self._start(order)
+            if not order.instance.gated:
+                self._open_gate(order.instance.claim.secret)
         except (InstanceGone, OSError) as error:
             return _refusal(410, str(error))
         except StartFailed as error:
@@ -145,6 +151,13 @@ class Sidecar:
             return _refusal(START_FAILED, error.summary, error.detail)
         self._proof = order.instance.claim.proof.encode()
         return Reply(200)
+
+    def _open_gate(self, secret: str) -> None:
+        try:
+            self._gate.open(secret)
+        except OSError as error:
+            detail = f"{error.strerror}; leave port {self._settings.gate_port} to the pod's agent"
+            raise StartFailed("its gate cannot listen", detail) from None
 
     async def _start(self, order: Order) -> None:
         code = PodCode(self._settings.state, order.registry)

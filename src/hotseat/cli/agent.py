@@ -27,6 +27,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @option("--host", required=True, metavar="IP", help="The pod's address.")
 @option("--port", type=PORT, default=8079, help="The port for controllers, routers and probes.")
 @option("--app-port", type=PORT, default=8080, help="The app's port.")
+@option("--gate-port", type=PORT, default=8078, help="The port for requests under a limit.")
 def agent(
     namespace: str,
     name: str,
@@ -39,6 +40,7 @@ def agent(
     host: str,
     port: int,
     app_port: int,
+    gate_port: int,
 ) -> None:
     """Run the sidecar of a pod. Controllers start it; you do not."""
     logging.basicConfig(format="%(message)s")
@@ -52,5 +54,6 @@ def agent(
         host=host,
         port=port,
         app_port=app_port,
+        gate_port=gate_port,
     )
     asyncio.run(Sidecar(settings).run())

@@ -26,6 +26,7 @@ class Caller(Connection):
     """A caller that closes its sending side has left: that cannot be told from closing both."""
 
     address: str
+    max_head_bytes = MAX_HEAD_BYTES
 
     def __init__(self, proxy: Proxy) -> None:
         super().__init__(proxy.batch)
@@ -33,6 +34,7 @@ class Caller(Connection):
         self.exchange: Exchange | None = None
         self.memo: Any = None  # for the handler: what it has worked out about this connection
         self._parser = RequestParser(proxy.request_names)
+        self._max_head_bytes = self.max_head_bytes  # A class's attribute is slower to read.
         self._unread = b""
         self._advancing = False
         self._closing = False
@@ -81,7 +83,7 @@ class Caller(Connection):
 
     def _begin(self) -> bool:
         data = self._unread.lstrip(b"\r\n")
-        end = data.find(b"\r\n\r\n", 0, MAX_HEAD_BYTES) + 4
+        end = data.find(b"\r\n\r\n", 0, self._max_head_bytes) + 4
         if end < 4:
             self._check_partial_head(data)
             return False
@@ -97,8 +99,8 @@ class Caller(Connection):
 
     def _check_partial_head(self, data: bytes) -> None:
         self._unread = data
-        if len(data) >= MAX_HEAD_BYTES:
-            self.refuse(431, "the request's head is longer than 64 KiB")
+        if len(data) >= self._max_head_bytes:
+            self.refuse(431, f"the request's head is longer than {self._max_head_bytes >> 10} KiB")
         elif data and not data[:1].isupper():
             raise Malformed("it does not begin with a method; this port speaks plain HTTP")
         elif b"\n\n" in data:
@@ -110,7 +112,7 @@ class Caller(Connection):
         if exchange is not None and exchange.body is not None:
             pause = exchange.congested
         else:
-            pause = len(self._unread) >= MAX_HEAD_BYTES
+            pause = len(self._unread) >= self._max_head_bytes
         self.pause_reading(pause)
 
     def answered(self, *, keep_alive: bool) -> None:

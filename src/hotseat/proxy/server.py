@@ -31,8 +31,10 @@ class Proxy:
         withheld_from_requests: Iterable[bytes] = (),
         withheld_from_responses: Iterable[bytes] = (),
         timeouts: Timeouts | None = None,
+        caller: type[Caller] = Caller,
     ) -> None:
         self.handler = handler
+        self._caller = caller
         self.request_names = Names(withheld_from_requests)
         self.response_names = Names(withheld_from_responses)
         self.usual_responses = UsualResponses(self.response_names)
@@ -51,7 +53,7 @@ class Proxy:
             if hasattr(socket, name):
                 listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: Caller(self), sock=listener, backlog=BACKLOG
+            lambda: self._caller(self), sock=listener, backlog=BACKLOG
         )
         self._tick()
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from hotseat.proxy.exchange import Exchange
     from hotseat.proxy.server import Proxy
 
+# A server of unknown make may close a connection after as little as 2 s, as gunicorn does.
+FOREIGN_KEEP_ALIVE_SECONDS = 1.5
+
 _MAX_IDLE_CONNECTIONS = 256
 # A shorter read has emptied the socket, so a splice would find nothing.
 _MIN_READ_TO_SPLICE_BYTES = 64 * 1024

@@ -6,7 +6,7 @@ import random
 
 from hotseat.model.instances import Start
 from hotseat.proxy.terms import Failure
-from hotseat.proxy.upstream import Upstream
+from hotseat.proxy.upstream import FOREIGN_KEEP_ALIVE_SECONDS, Upstream
 from hotseat.router.turns import Turns
 from hotseat.wire import gate
 from hotseat.wire.control import REFUSED_HEADER
@@ -14,10 +14,8 @@ from hotseat.wire.gate import Terms
 from hotseat.wire.messages import Endpoint
 from hotseat.wire.pods import CLAIM_PATH
 
-# A gate keeps a connection for longer than this. Other servers may close one after as little
-# as 2 s, as gunicorn does.
+# A gate keeps a connection for longer than this.
 _GATED_KEEP_ALIVE_SECONDS = 60
-_FOREIGN_KEEP_ALIVE_SECONDS = 1.5
 _CONNECT_SECONDS = 4
 _PROOF_SECONDS = 5
 _MAX_PROOF_BYTES = 4096
@@ -43,7 +41,7 @@ class Instance(Upstream):
             endpoint.host,
             endpoint.port,
             keep_alive=(
-                _GATED_KEEP_ALIVE_SECONDS if endpoint.secret else _FOREIGN_KEEP_ALIVE_SECONDS
+                _GATED_KEEP_ALIVE_SECONDS if endpoint.secret else FOREIGN_KEEP_ALIVE_SECONDS
             ),
             # On this machine a dead server refuses at once, so silence only means a full backlog.
             connect_timeout=None if endpoint.host == "127.0.0.1" else _CONNECT_SECONDS,

@@ -15,6 +15,7 @@ from typing import Any, TypedDict
 
 CLAIM_HEADER = b"x-hotseat-claim"
 REFUSED_HEADER = b"x-hotseat-refused"
+GATE_VARIABLE = "HOTSEAT_GATE"
 
 _MAX_SOCKET_PATH_BYTES = 100
 
@@ -56,6 +57,15 @@ class Launch(TypedDict):
     env: dict[str, str]
     command: list[str]
     cwd: str
+
+
+class GateSetup(TypedDict):
+    """In `GATE_VARIABLE` of a `Launch` for an agent's gate: the claim, and its server."""
+
+    secret: str
+    server_port: int
+    server_pid: int
+    server_mark: str
 
 
 class InstanceFolder:

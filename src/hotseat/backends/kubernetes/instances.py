@@ -11,7 +11,7 @@ from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.logs import PodLogs
 from hotseat.backends.kubernetes.objects import MANAGED_BY, PODS
-from hotseat.backends.kubernetes.pod_spec import PodSettings, pod_for
+from hotseat.backends.kubernetes.pod_spec import GATE_PORT, PodSettings, pod_for
 from hotseat.backends.kubernetes.pods import Origin, Pod, as_instance
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import Scopes
@@ -20,7 +20,7 @@ from hotseat.model.errors import NoCapacity, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
-from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion
+from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion, Runtime
 from hotseat.model.values import now, to_json
 from hotseat.reconcile.cache import Cache
 
@@ -134,7 +134,16 @@ class KubernetesInstances:
         return moved
 
     async def open_gate(self, instance: Instance) -> Instance:
-        return instance
+        """A pod's agent opens its gate unasked, which saves a write for each claim."""
+        current = self._cache.get(instance.key)
+        if current is None or current.uid != instance.uid or current.ended or not current.claim:
+            raise Conflict(f"instance {instance.key} has ended, or is not claimed")
+        if not current.gate:
+            raise StartFailed(
+                "its pod is from a release without gates",
+                f'run "hotseat restart pool {instance.pool.name}"',
+            )
+        return current
 
     async def release(self, instance: Instance) -> None:
         """Returns once the pod is terminating. One claimed since it was read is left alone."""
@@ -217,7 +226,12 @@ class KubernetesInstances:
         spec = version.spec
         pod = pod_for(name, pool, spec, self._settings)
         given = pod["metadata"]
-        origin = Origin(runtime=spec.runtime, readiness_path=spec.readiness_path, created_at=now())
+        origin = Origin(
+            runtime=spec.runtime,
+            readiness_path=spec.readiness_path,
+            created_at=now(),
+            gate_port=None if spec.runtime is Runtime.PYTHON else GATE_PORT,
+        )
         ours = {**MANAGED_BY, pods.POOL_LABEL: pool.name, pods.REVISION_LABEL: version.revision}
         owner = {"apiVersion": API_VERSION, "kind": "Pool", "name": pool.name, "uid": uid}
         metadata = {

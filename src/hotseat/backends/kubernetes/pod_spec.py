@@ -20,6 +20,7 @@ from hotseat.wire.pods import (
 
 APP_PORT = 8080
 AGENT_PORT = 8079
+GATE_PORT = 8078
 APP_CONTAINER = "app"
 AGENT_CONTAINER = "agent"
 NETWORK_LABEL = "hotseat.dev/network"
@@ -158,6 +159,7 @@ def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
         "HOTSEAT_STATE_DIR": _AGENT_FOLDER,
         "HOTSEAT_PORT": str(AGENT_PORT),
         "HOTSEAT_APP_PORT": str(APP_PORT),
+        "HOTSEAT_GATE_PORT": str(GATE_PORT),
         "HOTSEAT_PUBLIC_KEY": settings.public_key,
         **({"HOTSEAT_READINESS_PATH": spec.readiness_path} if spec.readiness_path else {}),
     }
@@ -174,7 +176,10 @@ def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
         "command": ["python", "-P", "-m", "hotseat", "agent"],
         "env": _variables(env)
         + [{"name": k, "valueFrom": {"fieldRef": {"fieldPath": v}}} for k, v in fields.items()],
-        "ports": [{"name": "agent", "containerPort": AGENT_PORT}],
+        "ports": [
+            {"name": "agent", "containerPort": AGENT_PORT},
+            {"name": "gate", "containerPort": GATE_PORT},
+        ],
         # Here and not on the app, so that a probe is already waiting when the app turns warm.
         # The app has no part in later answers, and only a minute's silence counts as unready.
         "readinessProbe": {

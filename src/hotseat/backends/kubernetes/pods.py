@@ -38,6 +38,7 @@ class Origin(Value, frozen=True, kw_only=True):
     runtime: Runtime
     readiness_path: str | None = None
     created_at: datetime
+    gate_port: int | None = None  # where its agent's gate listens once the pod is assigned
 
 
 class _State(Value, frozen=True):
@@ -127,6 +128,7 @@ def as_instance(pod: Pod) -> Instance:
         host=pod.status.ip,
         port=APP_PORT,
         agent_port=AGENT_PORT,
+        gate_port=origin.gate_port if claim else None,
         uid=metadata.uid,
         claim=claim,
         ended=_end(pod) or flaw or (NOT_READY if unready else None),

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from hotseat.backends.local import processes
 from hotseat.backends.local.env_sources import read_env
+from hotseat.backends.local.gates import Gates
 from hotseat.backends.local.launcher import ExitStatus, Launcher
 from hotseat.backends.local.logs import Logs, rotate, tail
 from hotseat.backends.local.ports import HOST, Ports
@@ -47,6 +48,8 @@ class LocalInstances:
         self._processes: dict[Key, Process] = {}
         self._lives: dict[Key, asyncio.Task[None]] = {}
         self._launchers: dict[Key, dict[str, Launcher]] = {}
+        self._gates = Gates(ports, self._logs.unclaimed_path(Key("hotseat", "gates.parent")))
+        self._gate_openings: dict[Key, asyncio.Task[None]] = {}
         self._tasks = Tasks()
 
     async def adopt(self) -> None:
@@ -58,6 +61,9 @@ class LocalInstances:
             instance = from_json(body, Instance)
             self._cache.put(instance.key, instance)
             self._ports.hold(instance.port)
+            if instance.gate_port:
+                self._gates.adopt(instance.gate_port, self.folder_of(instance))
+                self._tasks.start(self._await_gates_end(instance.key, instance.gate_port))
             if instance.pid is not None and (process := Process(instance.pid, mark)).alive:
                 self._processes[instance.key] = process
                 self._lives[instance.key] = self._tasks.start(self._await_end(instance, None))
@@ -78,7 +84,10 @@ class LocalInstances:
 
     async def close(self) -> None:
         """Let go. Instances that were not released keep running."""
+        for key in list(self._gate_openings):
+            await self._stop_opening_gate(key)
         await self._tasks.close()
+        await self._gates.close()
         await asyncio.gather(*(self.prune(pool, ()) for pool in list(self._launchers)))
         self._ports.close()
 
@@ -126,7 +135,16 @@ class LocalInstances:
         return self._move(instance.key, instance.phase, phase)
 
     async def open_gate(self, instance: Instance) -> Instance:
-        return instance
+        key = instance.key
+        if not self._claimed(key).gate:
+            if key not in self._gate_openings:
+                self._gate_openings[key] = asyncio.create_task(self._open_gate(key))
+                self._gate_openings[key].add_done_callback(lambda _: self._gate_openings.pop(key))
+            await asyncio.wait([opening := self._gate_openings[key]])
+            if opening.cancelled():
+                raise Conflict(f"instance {key} is being stopped")
+            opening.result()
+        return self._claimed(key)
 
     async def release(self, instance: Instance) -> None:
         key = instance.key
@@ -137,14 +155,19 @@ class LocalInstances:
         if life := self._lives.pop(key, None):
             life.cancel()
             await asyncio.wait([life])
+        await self._stop_opening_gate(key)
         if key not in self._cache:
             return
+        if gate_port := self._cache[key].gate_port:
+            await self._gates.stop(gate_port)
         await asyncio.to_thread(remove_tree, Path(self.folder_of(instance).root))
         self._logs.ended(self._cache.get(key, instance))
         self._db.execute("DELETE FROM instances WHERE (namespace, name) = (?, ?)", key)
         self._processes.pop(key, None)
         if key in self._cache:
             self._ports.free(instance.port)
+            if gate_port:
+                self._ports.free(gate_port)
             self._cache.remove(key)
 
     async def release_all(self, hurry: asyncio.Event) -> None:
@@ -273,6 +296,35 @@ class LocalInstances:
             await asyncio.wait([status], timeout=_STATUS_SECONDS)
         code = status.result() if status is not None and status.done() else None
         self._ended(instance.key, processes.describe_exit(code))
+
+    def _claimed(self, key: Key) -> Instance:
+        instance, process = self._cache.get(key), self._processes.get(key)
+        if not (instance and instance.claim and process and process.alive) or instance.ended:
+            raise Conflict(f"instance {key} has ended, or is not claimed")
+        return instance
+
+    async def _open_gate(self, key: Key) -> None:
+        def record(port: int) -> None:
+            self._save(replace(self._claimed(key), gate_port=port))
+            self._tasks.start(self._await_gates_end(key, port))
+
+        instance = self._claimed(key)
+        folder, log = self.folder_of(instance), self._logs.path(instance)
+        try:
+            await self._gates.start(instance, self._processes[key], folder, log, record)
+        except (StartFailed, OSError, sqlite3.Error) as error:
+            raise StartFailed("its gate cannot be started", str(error)) from None
+
+    async def _stop_opening_gate(self, key: Key) -> None:
+        if opening := self._gate_openings.get(key):
+            opening.cancel()
+            await asyncio.wait([opening])
+
+    async def _await_gates_end(self, key: Key, port: int) -> None:
+        """Another gate could not know what the server is still working on."""
+        await self._gates.until_ended(port)
+        if (process := self._processes.get(key)) and process.alive and not process.stopping:
+            self._ended(key, "lost its gate")
 
     def _ended(self, key: Key, how: str) -> None:
         # In the cache alone: the next controller finds out for itself, and a full disk must not

@@ -38,9 +38,12 @@ _Answer = asyncio.Future[tuple[int, ExitStatus]]
 
 
 class Launcher:
-    """One fork parent, exec'd with a clean environment because a fork can read its parent's."""
+    """One fork parent, exec'd with a clean environment because a fork can read its parent's.
 
-    def __init__(self, spec: PoolSpec, log: Path) -> None:
+    It forks a pool's instances or, without a spec, gates.
+    """
+
+    def __init__(self, spec: PoolSpec | None, log: Path) -> None:
         self._log = log
         self._answers: deque[_Answer] = deque()
         self._statuses: dict[int, ExitStatus] = {}
@@ -79,7 +82,7 @@ class Launcher:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    async def _run(self, spec: PoolSpec) -> None:
+    async def _run(self, spec: PoolSpec | None) -> None:
         failure = StartFailed("its fork parent was stopped")
         try:
             await self._serve(spec)
@@ -96,7 +99,7 @@ class Launcher:
                 status.set_result(None)
             self._log.unlink(missing_ok=True)
 
-    async def _serve(self, spec: PoolSpec) -> None:
+    async def _serve(self, spec: PoolSpec | None) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             reader, self._writer = await asyncio.open_unix_connection(sock=ours)
@@ -112,7 +115,8 @@ class Launcher:
                     self._hear(control.decode(line))
         finally:
             status = await _reap(process)
-        doing = "while importing preload" if spec.preload and not self._ready.is_set() else ""
+        preloading = spec and spec.preload and not self._ready.is_set()
+        doing = "while importing preload" if preloading else ""
         raise StartFailed(
             f"its interpreter {describe_exit(status)} {doing}".strip(), tail(self._log)
         )
@@ -139,7 +143,27 @@ def _kill_unwanted(answer: _Answer) -> None:
                 kill(answer.result()[0], signal.SIGKILL)
 
 
-def _spawn(spec: PoolSpec, channel: int, log: int) -> subprocess.Popen[bytes]:
+def _spawn(spec: PoolSpec | None, channel: int, log: int) -> subprocess.Popen[bytes]:
+    command, env = _pools_parent(spec, channel) if spec else _gates_parent(channel)
+    return subprocess.Popen(
+        command,
+        env=env,
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        pass_fds=[channel],
+        start_new_session=True,
+    )
+
+
+def _gates_parent(channel: int) -> tuple[list[str], dict[str, str]]:
+    # What this interpreter may need to find Hotseat again.
+    env = {k: v for k, v in os.environ.items() if k.startswith(("PYTHON", "LD_")) or k == "HOME"}
+    return [sys.executable, "-P", "-m", "hotseat.cli.gate_parent", str(channel)], env
+
+
+def _pools_parent(spec: PoolSpec, channel: int) -> tuple[list[str], dict[str, str]]:
     hosts_python = spec.runtime is Runtime.PYTHON
     env = {k: v for k, v in os.environ.items() if k in _LOCALE}
     env["PATH"] = os.environ.get("PATH", os.defpath)
@@ -159,16 +183,7 @@ def _spawn(spec: PoolSpec, channel: int, log: int) -> subprocess.Popen[bytes]:
         offered_compiled=_folders_of("httptools", "uvloop"),
         extension_suffix=EXTENSION_SUFFIXES[0],
     )
-    return subprocess.Popen(
-        [python, _BOOT, str(channel), json.dumps(setup)],
-        env=env,
-        cwd="/",
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        pass_fds=[channel],
-        start_new_session=True,
-    )
+    return [python, str(_BOOT), str(channel), json.dumps(setup)], env
 
 
 def _find_interpreter(python: str) -> str:
