@@ -126,7 +126,7 @@ def test_a_method_is_one_token():
         (Pool, "isolation: bubblewrap"),
         (Pool, "memorySnapshots: true"),
         (Function, "auth: token"),
-        (Function, "state: workspace"),
+        (Function, "state: memory"),
     ],
 )
 def test_what_this_release_cannot_honour_is_refused(kind, text):

@@ -104,7 +104,7 @@ def test_scaling_down_takes_the_idle_instances_and_leaves_the_busy_one(app, tmp_
     until(lambda: len(app.instances()) == 3)
     # Each goes to the least loaded, so the one that stays open is on the newest instance.
     for count, name in enumerate(("first", "second", "last"), start=1):
-        (connection,) = app.hold(1, tmp_path / name)
+        app.hold(1, tmp_path / name)
         until(lambda count=count: app.seat()["inFlight"] == count)
     (tmp_path / "first").touch()
     (tmp_path / "second").touch()

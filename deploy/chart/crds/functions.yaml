@@ -141,7 +141,7 @@ spec:
                 type: object
                 properties:
                   required:
-                    description: Refuse a request that names no tenant.
+                    description: 'Refuse a request that names no tenant. Default: if stateful.'
                     type: boolean
                   pattern:
                     description: A regular expression the whole tenant must match.
@@ -207,6 +207,7 @@ spec:
                 pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms]) ?)+|never|auto)$
                 minimum: 0
               state:
+                description: '`workspace`: a seat''s files outlive its one instance.'
                 type: string
                 enum:
                 - none
@@ -216,20 +217,24 @@ spec:
                 type: object
                 properties:
                   every:
+                    description: How often a changed workspace is saved while awake.
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms])
                       ?)+|never)$
                     minimum: 0
                   keep:
+                    description: How many of a seat's states are kept.
                     type: integer
                     minimum: 1
                     maximum: 1000000
                   expireAfter:
+                    description: A seat that has slept for this long is deleted.
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms])
                       ?)+|never)$
                     minimum: 0
                   maxSize:
+                    description: A larger workspace is not saved, and its seat stays awake.
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(m|[kMGT]|[KMGT]i)?$
                     minimum: 0

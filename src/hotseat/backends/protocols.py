@@ -68,6 +68,9 @@ class Instances(Protocol):
     async def open_gate(self, instance: Instance) -> Instance:
         """Give a claimed instance a `gate`, unless it has one. Raises StartFailed or Conflict."""
 
+    async def is_gone(self, instance: Key, uid: str) -> bool:
+        """Whether it is known, from the source and not the cache, that this no longer exists."""
+
     async def release(self, instance: Instance) -> None:
         """Stop an instance and forget it. Only then may another be given its address."""
 

@@ -155,12 +155,13 @@ class Functions:
 def _policy(function: Function) -> Policy:
     spec, created_at = function.spec, function.metadata.creation_timestamp
     assert created_at is not None
+    required = spec.tenants.required
     return Policy(
         key=function.key,
         created_at=created_at,
         routes=spec.routes,
         direct=spec.is_direct,
-        tenants=spec.tenants,
+        tenants=replace(spec.tenants, required=spec.stateful if required is None else required),
         timeout=spec.timeout,
         queue=spec.queue,
         oneshot=spec.oneshot,

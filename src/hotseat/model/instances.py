@@ -25,6 +25,8 @@ class Start(enum.StrEnum):
     REUSED = "reused"
     CLAIMED = "claimed"
     COLD = "cold"
+    WOKEN = "woken"
+    RECOVERED = "recovered"
 
 
 class Claim(Value, frozen=True, kw_only=True):
@@ -39,6 +41,7 @@ class Claim(Value, frozen=True, kw_only=True):
     start: Start
     ticket: str | None = None
     by: str = ""  # the controller that is assigning it
+    epoch: int = 0  # above 0 if its workspace is the seat's state
 
     @property
     def proof(self) -> str:
@@ -81,6 +84,10 @@ class Instance(Value, frozen=True, kw_only=True):
     @property
     def ticket(self) -> str | None:
         return self.claim.ticket if self.claim else None
+
+    @property
+    def epoch(self) -> int:
+        return self.claim.epoch if self.claim else 0
 
     @property
     def gated(self) -> bool:

@@ -22,6 +22,8 @@ class ErrorCode(enum.StrEnum):
     START_FAILED = "start-failed"
     INSTANCE_FAILED = "instance-failed"
     NO_CAPACITY = "no-capacity"
+    HELD = "held"
+    SNAPSHOT_UNAVAILABLE = "snapshot-unavailable"
     TIMEOUT = "timeout"
 
 
@@ -39,6 +41,8 @@ _STATUS = {
     ErrorCode.START_FAILED: 502,
     ErrorCode.INSTANCE_FAILED: 502,
     ErrorCode.NO_CAPACITY: 503,
+    ErrorCode.HELD: 503,
+    ErrorCode.SNAPSHOT_UNAVAILABLE: 503,
     ErrorCode.TIMEOUT: 504,
 }
 

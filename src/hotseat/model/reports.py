@@ -10,6 +10,9 @@ from hotseat.model.resources import Value
 
 class SeatPhase(enum.StrEnum):
     ACTIVE = "Active"
+    HIBERNATING = "Hibernating"
+    HIBERNATED = "Hibernated"
+    WAKING = "Waking"
     FAILED = "Failed"
 
 

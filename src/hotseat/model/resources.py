@@ -174,7 +174,9 @@ class Route(Value, frozen=True, kw_only=True):
 
 
 class Tenants(Value, frozen=True, kw_only=True):
-    required: Annotated[bool | None, _doc("Refuse a request that names no tenant.")] = None
+    required: Annotated[
+        bool | None, _doc("Refuse a request that names no tenant. Default: if stateful.")
+    ] = None
     pattern: Annotated[str | None, _doc("A regular expression the whole tenant must match.")] = None
     max: Annotated[PositiveCount | None, _doc("Most tenants with an instance at once.")] = None
 
@@ -201,10 +203,16 @@ class Scale(Value, frozen=True, kw_only=True):
 
 
 class Snapshots(Value, frozen=True, kw_only=True):
-    every: Lifetime = Lifetime("5m")
-    keep: PositiveCount = 3
-    expire_after: Lifetime = Lifetime("never")
-    max_size: Quantity = Quantity("10Gi")
+    every: Annotated[Lifetime, _doc("How often a changed workspace is saved while awake.")] = (
+        Lifetime("5m")
+    )
+    keep: Annotated[PositiveCount, _doc("How many of a seat's states are kept.")] = 3
+    expire_after: Annotated[Lifetime, _doc("A seat that has slept for this long is deleted.")] = (
+        Lifetime("never")
+    )
+    max_size: Annotated[
+        Quantity, _doc("A larger workspace is not saved, and its seat stays awake.")
+    ] = Quantity("10Gi")
 
 
 class Queue(Value, frozen=True, kw_only=True):
@@ -242,7 +250,9 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
         IdleTimeout,
         _doc("A seat with no open request for this long is reaped; `auto` learns when."),
     ] = IdleTimeout("90s")
-    state: State = State.NONE
+    state: Annotated[State, _doc("`workspace`: a seat's files outlive its one instance.")] = (
+        State.NONE
+    )
     snapshots: Snapshots = Snapshots()
     timeout: Annotated[
         Duration, _doc("Until the response begins. Streams and WebSockets are not cut by it.")
@@ -259,11 +269,19 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
         return 0 if self.oneshot else self.concurrency
 
     @property
+    def stateful(self) -> bool:
+        return self.state is not State.NONE
+
+    @property
+    def most_instances(self) -> int:
+        return 1 if self.stateful else self.scale.max
+
+    @property
     def scales(self) -> bool:
         """Whether a seat's number of instances follows its load."""
         scale = self.scale
         measures = self.limit, scale.target_in_flight, scale.target_cpu, scale.target_memory
-        return any(measures) and not self.oneshot
+        return any(measures) and not self.oneshot and not self.stateful
 
     @property
     def is_direct(self) -> bool:

@@ -41,7 +41,7 @@ _NOT_IN_THIS_RELEASE: tuple[tuple[type, str, Callable[[Any], object], str, str],
     (Pool, "isolation", lambda s: s.isolation == "bubblewrap", "bubblewrap", "use none"),
     (Pool, "memorySnapshots", lambda s: s.memory_snapshots, "memory snapshots", "use false"),
     (Function, "auth", lambda s: s.auth == "token", "token authentication", "use none"),
-    (Function, "state", lambda s: s.state != "none", "stateful seats", "use none"),
+    (Function, "state", lambda s: s.state == "memory", "memory snapshots", "use workspace"),
 )
 
 _SMALLEST_MEMORY_BYTES = 1_000_000
@@ -155,6 +155,8 @@ def _function(spec: FunctionSpec) -> Mistakes:
     ):
         if target and not target.amount:
             yield field, f"must be above 0; write an amount such as {example}"
+    if spec.stateful:
+        yield from _stateful(spec)
     memory = spec.scale.target_memory
     if memory and 0 < memory.amount < _SMALLEST_MEMORY_BYTES:
         problem = f"{memory} is less than any process takes"
@@ -166,6 +168,27 @@ def _function(spec: FunctionSpec) -> Mistakes:
     ):
         if not timeout.seconds:
             yield field, "must be longer than 0; write a duration such as 60s"
+
+
+def _stateful(spec: FunctionSpec) -> Mistakes:
+    scale, one = spec.scale, "a stateful seat has one instance"
+    if spec.oneshot:
+        yield "spec.oneshot", "its instances keep nothing; remove it, or use state: none"
+    if scale.min > 1:
+        yield "spec.scale.min", f"{one}; remove it, or use state: none"
+    for name, target in (
+        ("targetInFlight", scale.target_in_flight),
+        ("targetCpu", scale.target_cpu),
+        ("targetMemory", scale.target_memory),
+    ):
+        if target:
+            yield f"spec.scale.{name}", f"{one}; remove it, or use state: none"
+    snapshots = spec.snapshots
+    for name, lifetime in (("every", snapshots.every), ("expireAfter", snapshots.expire_after)):
+        if not lifetime.seconds:
+            yield f"spec.snapshots.{name}", "must be longer than 0; write a duration, or never"
+    if snapshots.max_size.amount < 1:
+        yield "spec.snapshots.maxSize", "is less than a byte; write an amount such as 500Mi"
 
 
 def _code(code: Code) -> Mistakes:

@@ -162,6 +162,9 @@ class KubernetesInstances:
                     raise
                 await scope.pods.refresh(pod.key)
 
+    async def is_gone(self, instance: Key, uid: str) -> bool:
+        return instance not in self._cache
+
     async def prune(self, pool: Key, keep: Collection[str]) -> None:
         names = self._unconfirmed.pop(pool, {})
         if kept := {revision: names[revision] for revision in keep if names.get(revision)}:

@@ -184,6 +184,9 @@ class LocalInstances:
         await releases
         killing.cancel()
 
+    async def is_gone(self, instance: Key, uid: str) -> bool:
+        return instance not in self._cache
+
     async def prune(self, pool: Key, keep: Collection[str]) -> None:
         launchers = self._launchers.get(pool, {})
         unwanted = [launchers.pop(revision) for revision in launchers.keys() - set(keep)]
