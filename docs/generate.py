@@ -10,7 +10,14 @@ from msgspec import inspect
 
 from hotseat.api.server import ALL_OPERATIONS
 from hotseat.cli.main import hotseat
-from hotseat.model.resources import Function, FunctionSpec, Pool, PoolSpec
+from hotseat.model.resources import (
+    Function,
+    FunctionSpec,
+    Hibernation,
+    HibernationSpec,
+    Pool,
+    PoolSpec,
+)
 from hotseat.model.rules import _NOT_IN_THIS_RELEASE
 from hotseat.model.values import Scalar, default_of, to_plain
 
@@ -84,7 +91,7 @@ def _fields(kind: type, struct: type[msgspec.Struct], prefix: str = "") -> Itera
 
 
 def _resources() -> Iterator[str]:
-    for kind, spec in ((Pool, PoolSpec), (Function, FunctionSpec)):
+    for kind, spec in ((Pool, PoolSpec), (Function, FunctionSpec), (Hibernation, HibernationSpec)):
         yield f"## {kind.__name__}\n\n{kind.__doc__}\n"
         yield _table(("Field of `spec`", "Type", "Default", "Meaning"), _fields(kind, spec))
 

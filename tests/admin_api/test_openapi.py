@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from harness import function, pool
+from harness import function, hibernation, pool
 from hotseat.api.server import ALL_OPERATIONS
 
 TYPES = {
@@ -57,7 +57,9 @@ def test_it_describes_every_route_and_which_are_open(document):
 
 
 def test_every_operation_answers_as_described(server, document):
-    manifest = json.dumps([pool("spare", warm={"min": 0}), function("spare")])
+    manifest = json.dumps(
+        [pool("spare", warm={"min": 0}), function("spare"), hibernation("spare", function="spare")]
+    )
     names = {"namespace": "default", "name": "spare", "sha256": hashlib.sha256(CODE).hexdigest()}
     values = {"function": "app", "tenant": "acme"}
     server.api("POST", "/api/v1/apply", manifest)

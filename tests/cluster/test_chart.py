@@ -79,7 +79,7 @@ def test_a_wrong_value_is_refused_by_name(render, values, named):
         ("list secrets", False),
         ("create secrets", False),
         ("patch namespaces", False),
-        ("create leases", False),
+        ("create configmaps", False),
         ("get nodes --subresource=proxy", False),
         ("create serviceaccounts --subresource=token", False),
     ],

@@ -1,15 +1,21 @@
 import pytest
 from msgspec.structs import replace
 
-from harness import function, pool
+from harness import function, hibernation, pool
 from harness.backends import changes_of, eventually, resource
 from hotseat.backends.protocols import Conflict
+from hotseat.model.errors import InvalidInput
 from hotseat.model.reports import Event
 from hotseat.model.resources import (
+    FINALIZER,
     Condition,
+    Desire,
     Function,
     FunctionStatus,
     FunctionVersion,
+    Hibernation,
+    HibernationPhase,
+    HibernationStatus,
     Pool,
     PoolStatus,
     PoolVersion,
@@ -138,6 +144,62 @@ async def test_a_deletion_spares_a_resource_made_anew(backend):
         await backend.store.delete(first)
     assert second.metadata.uid != first.metadata.uid
     assert changes == [(None, first), (first, None), (None, second)]
+
+
+async def a_hibernation(backend, **spec):
+    return await written(backend, resource(hibernation(namespace=backend.namespace, **spec)))
+
+
+async def test_a_hibernation_may_change_its_desire_but_not_its_seat(backend):
+    stored = await a_hibernation(backend, tenant="007 ü/")
+    assert stored.status.phase is HibernationPhase.PENDING
+    status = HibernationStatus(phase=HibernationPhase.HIBERNATED, snapshot="3-1")
+    await backend.store.write_status(replace(stored, status=status))
+    stored = backend.store.watch(Hibernation)[stored.key]
+    stored = await written(backend, replace(stored, spec=replace(stored.spec, desire=Desire.WAKE)))
+    moved = replace(stored.spec, seat=replace(stored.spec.seat, tenant="other"))
+    with pytest.raises(InvalidInput, match=r"spec\.seat: cannot be changed"):
+        await backend.store.write([replace(stored, spec=moved)])
+    await backend.restart()
+    assert backend.store.watch(Hibernation)[stored.key] == stored
+    assert (stored.seat.tenant, stored.spec.desire, stored.status) == ("007 ü/", "Wake", status)
+
+
+async def test_a_finalizer_holds_a_deleted_resource_until_it_is_removed(backend):
+    first = await a_hibernation(backend)
+    for _ in range(2):
+        await backend.store.set_finalizer(first, True)
+    held = backend.store.watch(Hibernation)[first.key]
+    held = await written(backend, with_metadata(held, labels={"a": "1"}, finalizers=()))
+    assert (held.metadata.finalizers, held.metadata.generation) == ((FINALIZER,), 1)
+    for _ in range(2):
+        await backend.store.delete(first)
+        marked = backend.store.watch(Hibernation)[first.key]
+        assert marked.metadata.deletion_timestamp
+        assert marked.metadata.generation == 2
+    await backend.restart()
+    assert backend.store.watch(Hibernation)[first.key] == marked
+    with pytest.raises(Conflict, match="still being deleted"):
+        await backend.store.write([marked])
+    await backend.store.write_status(replace(marked, status=HibernationStatus(snapshot="1-1")))
+    for _ in range(2):
+        await backend.store.set_finalizer(first, False)
+        assert not backend.store.watch(Hibernation)
+    await a_hibernation(backend)
+
+
+async def test_a_finalizer_is_not_set_or_removed_on_a_resource_made_anew(backend):
+    first = await a_hibernation(backend)
+    await backend.store.set_finalizer(first, True)
+    await backend.store.set_finalizer(first, False)
+    await backend.store.delete(first)
+    second = await a_hibernation(backend)
+    with pytest.raises(Conflict):
+        await backend.store.set_finalizer(first, True)
+    await backend.store.set_finalizer(second, True)
+    await backend.store.set_finalizer(first, False)
+    assert backend.store.watch(Hibernation)[first.key].metadata.finalizers == (FINALIZER,)
+    await backend.store.set_finalizer(second, False)
 
 
 async def test_events_come_back_whole_and_in_order(backend):

@@ -14,6 +14,11 @@ def function(name="app", namespace="default", **spec):
     return _resource("Function", name, namespace, spec)
 
 
+def hibernation(name="hold", namespace="default", function="app", tenant="acme", **spec):
+    spec = {"seat": {"function": function, "tenant": tenant}, **spec}
+    return _resource("Hibernation", name, namespace, spec)
+
+
 def _resource(kind, name, namespace, spec):
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": metadata, "spec": spec}

@@ -54,7 +54,7 @@ async def test_a_namespace_outside_the_list_is_neither_seen_nor_written(other, c
         await store.write([resource(pool("second", other))])
 
 
-@pytest.mark.parametrize("slow", ["pools", "pods"])
+@pytest.mark.parametrize("slow", ["pools", "leases", "pods"])
 async def test_a_selected_namespace_comes_and_goes_whole_with_pools_around_pods(
     lab, namespace, connect, relay, slow
 ):

@@ -5,10 +5,13 @@ import sqlite3
 import pytest
 
 from hotseat.backends.local.backend import open_backend
-from hotseat.backends.local.database import SCHEMA_VERSION
+from hotseat.backends.local.database import _MIGRATIONS, SCHEMA_VERSION
 from hotseat.backends.local.state_folder import InUse, StateFolder
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Metadata, Pool
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.resources import Function, Metadata, Pool
+from hotseat.model.tenures import Tenure
+from hotseat.model.values import now
 
 
 def pools_in(folder, *new):
@@ -36,6 +39,58 @@ def folder(tmp_path):
 def test_a_state_folder_keeps_its_resources_under_a_schema_version(folder):
     assert pools_in(folder) == ["kept"]
     assert execute(folder, "PRAGMA user_version") == [(SCHEMA_VERSION,)]
+
+
+FIRST_SCHEMA_ROWS = """
+INSERT INTO resources VALUES ('Function', 'default', 'app', 7, '{"kind":"Function",
+  "apiVersion":"hotseat.dev/v1","metadata":{"name":"app","namespace":"default","labels":{},
+  "annotations":{},"uid":"u1","resourceVersion":"7","generation":2,
+  "creationTimestamp":"2026-01-01T00:00:00Z"},"spec":{"pool":"python"},"status":{"seats":1}}');
+INSERT INTO instances VALUES ('default', 'python-x', 'Warm', NULL, '{"name":"python-x",
+  "pool":["default","python"],"poolRevision":"r1","runtime":"python","phase":"Warm","port":1,
+  "since":"2026-01-01T00:00:00Z","createdAt":"2026-01-01T00:00:00Z","host":"127.0.0.1"}');
+INSERT INTO events VALUES (3, '{"time":"2026-01-01T00:00:00Z","type":"Normal","reason":"Claimed",
+  "message":"","namespace":"default"}');
+PRAGMA user_version = 1;
+"""
+
+
+def a_tenure():
+    return Tenure(seat=SeatKey(Key("default", "app"), "acme"), epoch=1, instance="x", since=now())
+
+
+def test_a_folder_of_the_first_schema_opens_whole(folder):
+    folder.database.unlink()
+    with contextlib.closing(sqlite3.connect(folder.database)) as db:
+        db.executescript(_MIGRATIONS[0] + FIRST_SCHEMA_ROWS)
+
+    async def run():
+        async with open_backend(folder) as (store, instances):
+            (app,) = store.watch(Function).values()
+            assert (app.metadata.uid, app.metadata.finalizers, app.status.seats) == ("u1", (), 1)
+            assert list(instances.watch()) == [Key("default", "python-x")]
+            assert [(n, event.reason) for n, event in await store.events()] == [(3, "Claimed")]
+            await store.put_tenure(a_tenure())
+            await store.remember("store", "a", replacing=None)
+
+    with folder.hold():
+        asyncio.run(run())
+    assert execute(folder, "PRAGMA user_version") == [(SCHEMA_VERSION,)]
+
+
+def test_tenures_and_facts_are_committed_with_a_sync_to_disk(folder):
+    statements = []
+
+    async def run():
+        async with open_backend(folder) as (store, _):
+            store._db.set_trace_callback(statements.append)
+            await store.drop_tenure(await store.put_tenure(a_tenure()))
+            await store.remember("store", "a", replacing=None)
+
+    with folder.hold():
+        asyncio.run(run())
+    steps = [s for s in statements if s.startswith(("PRAGMA synchronous", "COMMIT"))]
+    assert steps == ["PRAGMA synchronous = FULL", "COMMIT", "PRAGMA synchronous = NORMAL"] * 3
 
 
 def newer(folder):

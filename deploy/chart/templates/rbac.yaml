@@ -20,6 +20,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, patch, delete]
+  # The controllers make it, so no upgrade or uninstall touches it.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [hotseat-facts]
+    verbs: [get, create, patch]
   # A namespace that cannot be served is reported here.
   - apiGroups: [""]
     resources: [events]
@@ -54,11 +59,15 @@ metadata:
   labels: {{- include "hotseat.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [hotseat.dev]
-    resources: [pools, functions]
+    resources: [pools, functions, hibernations]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [hotseat.dev]
-    resources: [pools/status, functions/status]
+    resources: [pools/status, functions/status, hibernations/status]
     verbs: [patch]
+  # One for each stateful seat that is awake.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]

@@ -1,6 +1,7 @@
 """Changing declared resources."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -9,14 +10,26 @@ from hotseat.backends.protocols import Conflict, Store
 from hotseat.model.errors import NotFound
 from hotseat.model.keys import Key
 from hotseat.model.reports import Applied, Outcome
-from hotseat.model.resources import SOURCE_FILE, Function, Pool, Resource, as_manifest
+from hotseat.model.resources import (
+    KINDS,
+    SOURCE_FILE,
+    Function,
+    Hibernation,
+    Pool,
+    Resource,
+    as_manifest,
+)
 from hotseat.model.values import now
 
 _RETRY_SECONDS = (0.02, 0.1, 0.5)
+_DELETION_SECONDS = 10
+_DELETION_POLL_SECONDS = 0.05
 
 
 def stored(store: Store, kind: type[Resource], key: Key) -> Resource | None:
-    return store.watch(Pool).get(key) if kind is Pool else store.watch(Function).get(key)
+    if kind is Pool:
+        return store.watch(Pool).get(key)
+    return store.watch(Function).get(key) if kind is Function else store.watch(Hibernation).get(key)
 
 
 def require(store: Store, kind: type[Resource], key: Key) -> Resource:
@@ -29,8 +42,8 @@ def require(store: Store, kind: type[Resource], key: Key) -> Resource:
 
 
 async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
-    """Create or replace, in one write. Pools go first, so that each function finds its own."""
-    ordered = sorted(resources, key=lambda r: not isinstance(r, Pool))
+    """Create or replace, in one write. What others name goes first, so that they find it."""
+    ordered = sorted(resources, key=lambda r: KINDS.index(type(r)))
 
     def current() -> list[Resource | None]:
         return [stored(store, type(resource), resource.key) for resource in ordered]
@@ -38,8 +51,13 @@ async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
     def changes() -> list[Resource]:
         pairs = zip(current(), ordered, strict=True)
         merged = [(old, _over(old, given) if old else given) for old, given in pairs]
-        return [new for old, new in merged if new != old]
+        return [new for old, new in merged if new != old or _is_going(old)]
 
+    # One that is being deleted is made anew once it has gone. Until then the store refuses it.
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_DELETION_SECONDS):
+            while any(map(_is_going, current())):
+                await asyncio.sleep(_DELETION_POLL_SECONDS)
     before = current()
     await _write(store, changes)
     return [
@@ -51,6 +69,10 @@ async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
         )
         for given, old, new in zip(ordered, before, current(), strict=True)
     ]
+
+
+def _is_going(resource: Resource | None) -> bool:
+    return resource is not None and resource.metadata.deletion_timestamp is not None
 
 
 async def _write(store: Store, changes: Callable[[], list[Resource]]) -> None:
@@ -82,6 +104,8 @@ def _over(current: Resource, given: Resource) -> Resource:
         labels=given.metadata.labels,
         annotations=ours | given.metadata.annotations,
     )
+    if isinstance(given, Hibernation) or isinstance(current, Hibernation):
+        return replace(current, metadata=metadata, spec=given.spec)
     spec = replace(given.spec, restarted_at=given.spec.restarted_at or current.spec.restarted_at)
     return replace(current, metadata=metadata, spec=spec)
 

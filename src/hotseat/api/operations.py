@@ -24,7 +24,7 @@ from hotseat.model.reports import (
     ServerReport,
     StoredCode,
 )
-from hotseat.model.resources import KINDS, Function, Pool, Resource
+from hotseat.model.resources import KINDS, Function, Hibernation, Pool, Resource
 from hotseat.model.text import quoted
 from hotseat.model.values import to_json
 
@@ -90,6 +90,13 @@ async def _functions(plane: ControlPlane) -> Iterable[Row]:
     return (Row(function, key, *key) for key, function in plane.store.watch(Function).items())
 
 
+async def _hibernations(plane: ControlPlane) -> Iterable[Row]:
+    return (
+        Row(each, key, key.namespace, each.spec.seat.function, each.spec.seat.tenant)
+        for key, each in plane.store.watch(Hibernation).items()
+    )
+
+
 async def _seats(plane: ControlPlane) -> Iterable[Row]:
     seats = [
         (seat, (seat.namespace, seat.function, seat.tenant)) for seat in await plane.live.seats()
@@ -127,7 +134,8 @@ async def _get(kind: type[Resource], plane: ControlPlane, request: web.Request) 
 async def _delete(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
     resource = _find(kind, plane, request)
     await plane.store.delete(resource)
-    return respond(resource)
+    left = changes.stored(plane.store, kind, resource.key)
+    return respond(left if left and left.metadata.uid == resource.metadata.uid else resource)
 
 
 async def _restart(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
@@ -142,7 +150,7 @@ async def _apply(plane: ControlPlane, request: web.Request) -> web.Response:
         data += piece
     declared = await asyncio.to_thread(manifest.read, bytes(data), "<request>", None)
     if not declared:
-        raise InvalidInput("the body has no Pool or Function; send a manifest")
+        raise InvalidInput(f"the body has no {manifest.ANY_KIND}; send a manifest")
     return respond({"items": await changes.apply(plane.store, [d.resource for d in declared])})
 
 
@@ -211,11 +219,13 @@ def _list(
 
 def _for_kind(kind: type[Resource]) -> Iterable[Operation]:
     path, noun = f"{PREFIX}/{kind.plural}/{{namespace}}/{{name}}", kind.__name__.lower()
-    for method, suffix, summary, handler in (
-        ("GET", "", f"Read a {noun}", _get),
+    changing = [
         ("DELETE", "", f"Delete a {noun}; its instances drain", _delete),
         ("POST", "/restart", f"Replace a {noun}'s instances", _restart),
-    ):
+    ]
+    if kind is Hibernation:
+        changing = [("DELETE", "", f"Delete a {noun}, as its deletionPolicy says", _delete)]
+    for method, suffix, summary, handler in (("GET", "", f"Read a {noun}", _get), *changing):
         bound = functools.partial(handler, kind)
         yield Operation(method, path + suffix, summary, bound, answer=kind)
 
@@ -234,7 +244,7 @@ OPERATIONS = (
     _list("instances", InstanceReport, _instances),
     _list("events", Event, _events),
     _list("groups", dict, _none_can_exist),
-    _list("hibernations", dict, _none_can_exist),
+    _list("hibernations", Hibernation, _hibernations),
     *(operation for kind in KINDS for operation in _for_kind(kind)),
     Operation(
         "POST",

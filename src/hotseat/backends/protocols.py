@@ -8,13 +8,14 @@ from typing import Protocol, TypeVar
 
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Claim, Instance, Phase, Usage
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.members import Member
 from hotseat.model.reports import Event, LogLine
-from hotseat.model.resources import EnvSource, Function, Pool, PoolVersion, Resource
+from hotseat.model.resources import EnvSource, Function, Hibernation, Pool, PoolVersion, Resource
+from hotseat.model.tenures import Tenure
 from hotseat.reconcile.cache import Cache
 
-R = TypeVar("R", Pool, Function)
+R = TypeVar("R", Pool, Function, Hibernation)
 
 
 class Conflict(HotseatError):
@@ -22,26 +23,56 @@ class Conflict(HotseatError):
 
 
 class Store(Protocol):
-    """Declared resources, and what has happened to them."""
+    """Declared resources, what has happened to them, and what controllers must not forget."""
 
     def watch(self, kind: type[R]) -> Cache[Key, R]:
-        """All resources of a kind, complete and kept up to date."""
+        """All resources of a kind, complete and kept up to date. A deleted one stays, with a
+        `deletion_timestamp`, for as long as it has Hotseat's own finalizer."""
 
     def problems(self) -> Mapping[str, str]:
         """The namespaces that should be in the caches and are not yet, each with why."""
 
     async def write(self, resources: Sequence[Resource]) -> None:
-        """Store specs, labels and annotations; a status is left as it is.
+        """Store specs, labels and annotations; a status and finalizers are left as they are.
 
         A resource without a `resource_version` must not exist, and one with must still have it.
-        `generation` rises when the spec changes. Raises Conflict.
+        `generation` rises when the spec changes. Raises Conflict, also for one that is being
+        deleted, and InvalidInput.
         """
 
     async def write_status(self, resource: Resource) -> None:
         """Store only the status, if the resource still has its version. Raises Conflict."""
 
     async def delete(self, resource: Resource) -> None:
-        """Remove a resource, unless it has been made anew under its name. Raises Conflict."""
+        """Remove a resource, unless it has been made anew under its name. Raises Conflict.
+
+        One with a finalizer is only marked, which raises its `generation`.
+        """
+
+    async def set_finalizer(self, resource: Resource, present: bool) -> None:
+        """Add or remove Hotseat's own, whatever the resource's version. A deleted resource goes
+        with its last one. Adding to one that is deleted, or made anew, raises Conflict."""
+
+    def tenures(self) -> Cache[SeatKey, Tenure]:
+        """Those of all awake stateful seats; complete for each namespace without a problem."""
+
+    async def put_tenure(self, tenure: Tenure) -> Tenure:
+        """Store it, and return it with a `version` that no tenure of this seat has had.
+
+        Without a `version` it must not exist, and with one it must still have it. Raises Conflict.
+        """
+
+    async def drop_tenure(self, tenure: Tenure) -> None:
+        """Remove it, if there is one. Raises Conflict if that has another version."""
+
+    async def read_tenure(self, seat: SeatKey) -> Tenure | None:
+        """From the source, not the cache. Raises HotseatError for one that cannot be read."""
+
+    async def recall(self, name: str) -> str | None:
+        """A fact of this installation, from the source."""
+
+    async def remember(self, name: str, value: str, *, replacing: str | None) -> None:
+        """Store a fact, if `recall` would give `replacing`. Raises Conflict."""
 
     def record(self, event: Event) -> None:
         """Keep an event, at best effort and within a bound."""

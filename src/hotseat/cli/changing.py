@@ -7,11 +7,11 @@ import click
 from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
-from hotseat.client.applying import Applier, wait_until_ready, with_source
+from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
 from hotseat.model.errors import InvalidInput, NotFound
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.manifest import Declared, read_paths
-from hotseat.model.resources import BY_PLURAL, Pool, Resource
+from hotseat.model.manifest import ANY_KIND, Declared, read_paths
+from hotseat.model.resources import BY_PLURAL, KINDS, Pool, Resource
 from hotseat.model.values import Duration
 
 _files = option(
@@ -23,13 +23,17 @@ _files = option(
     type=click.Path(path_type=Path, allow_dash=True),
     help="A manifest, a folder of them, or - for standard input.",
 )
-_wait = option("--wait", is_flag=True, help="Return when no new request can meet the old version.")
+_wait = option(
+    "--wait",
+    is_flag=True,
+    help="Return when no new request can meet the old version or desire.",
+)
 
 
 def _read(files: tuple[Path, ...]) -> list[Declared]:
     declared = read_paths(files)
     if not declared:
-        raise InvalidInput(f"{', '.join(map(str, files))}: there is no Pool or Function here")
+        raise InvalidInput(f"{', '.join(map(str, files))}: there is no {ANY_KIND} here")
     return declared
 
 
@@ -64,6 +68,7 @@ def apply(server: Server, files: tuple[Path, ...], wait: bool, wait_timeout: Dur
 @options.namespace
 @options.tenant
 @option("--purge", is_flag=True, help="Remove snapshots too; this release has none.")
+@options.duration("--wait-timeout", default="5m", help="The longest wait for each to go.")
 @with_server
 def delete(
     server: Server,
@@ -73,8 +78,9 @@ def delete(
     namespace: str | None,
     tenant: str | None,
     purge: bool,
+    wait_timeout: Duration,
 ) -> None:
-    """Delete pools, functions, or a seat. Open requests finish first.
+    """Delete pools, functions, hibernations, or a seat. Open requests finish first.
 
     \b
       hotseat delete function hello
@@ -100,9 +106,10 @@ def delete(
     else:
         doomed = [(type(item.resource), item.resource.key) for item in _read(files)]
     missing = []
-    for resource_kind, key in sorted(doomed, key=lambda each: each[0] is Pool):
+    for resource_kind, key in sorted(doomed, key=lambda each: -KINDS.index(each[0])):
         try:
-            server.admin.delete(resource_kind, key)
+            deleted = server.admin.delete(resource_kind, key)
+            wait_until_gone(server.admin, deleted, wait_timeout.seconds)
             _say(resource_kind, key, "deleted")
         except NotFound as error:
             missing.append(str(error))
@@ -111,7 +118,7 @@ def delete(
 
 
 @click.command()
-@click.argument("kind", metavar="pool|function", type=options.Kind(*BY_PLURAL))
+@click.argument("kind", metavar="pool|function", type=options.Kind("pools", "functions"))
 @click.argument("name")
 @options.namespace
 @_wait

@@ -16,7 +16,7 @@ from hotseat.cli.tables import Item, age, metadata, table
 from hotseat.client.admin import Admin
 from hotseat.model.errors import NotFound
 from hotseat.model.keys import DEFAULT_TENANT, Key
-from hotseat.model.resources import BY_PLURAL, as_manifest
+from hotseat.model.resources import BY_PLURAL, Hibernation, as_manifest
 from hotseat.model.text import quoted, visible
 from hotseat.model.values import to_plain
 
@@ -41,7 +41,7 @@ def _yaml(value: object) -> str:
 
 
 def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | None]) -> list[Item]:
-    """A name picks one pool, function or instance, or the seats or events of one function."""
+    """A name picks one resource or instance, or the seats or events of one function."""
     if key is None:
         return admin.items(plural, query)
     if plural in BY_PLURAL:
@@ -55,7 +55,7 @@ def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | No
 
 
 @click.command()
-@click.argument("kind", type=options.Kind(*BY_PLURAL, *_LIVE, "events", "groups", "hibernations"))
+@click.argument("kind", type=options.Kind(*BY_PLURAL, *_LIVE, "events", "groups"))
 @click.argument("name", required=False)
 @options.namespace
 @option("--function", help="Only this function's.")
@@ -79,15 +79,20 @@ def get(
     output: str,
     watch: bool,
 ) -> None:
-    """List pools, functions, seats, instances or events, in all namespaces unless one is named."""
+    """List pools, functions, hibernations, seats, instances or events.
+
+    All namespaces are listed, unless one is named.
+    """
     key = options.key_of(name, namespace) if name else None
     query = {"namespace": namespace}
-    if kind not in BY_PLURAL:
+    if kind not in ("pools", "functions"):
         query |= {"function": function, "tenant": tenant}
         if function and "." in function:
             query["namespace"], query["function"] = options.key_of(function, namespace)
     elif options.was_typed("function") or options.was_typed("tenant"):
-        raise click.UsageError("--function and --tenant go with seats, instances and events")
+        raise click.UsageError(
+            "--function and --tenant go with seats, instances, hibernations and events"
+        )
     items = _fetch(server.admin, kind, key, query)
     if output != "table":
         single = key is not None and kind in (*BY_PLURAL, "instances")
@@ -144,7 +149,7 @@ def _watch(kind: str, items: list[Item], fetch: Callable[[], list[Item]], output
 def describe(
     server: Server, kind: str, name: str, namespace: str | None, tenant: str | None
 ) -> None:
-    """Show a pool, function, seat or instance, and why it is as it is.
+    """Show a pool, function, hibernation, seat or instance, and why it is as it is.
 
     \b
       hotseat describe function hello
@@ -171,7 +176,11 @@ def _describe_resource(admin: Admin, plural: str, key: Key) -> Iterator[tuple[st
         for c in resource.status.conditions
     )
     yield "Conditions", "\n".join(conditions)
-    if plural == "pools":
+    if isinstance(resource, Hibernation):
+        function, tenant = resource.seat
+        yield "Seat", _some("seats", _fetch(admin, "seats", function, {"tenant": tenant}))
+        yield "Events", _events(_fetch(admin, "events", function, {"tenant": tenant}))
+    elif plural == "pools":
         query: dict[str, str | None] = {"namespace": key.namespace}
         instances = [i for i in admin.items("instances", query) if i["pool"] == key.name]
         yield "Instances", _some("instances", instances)

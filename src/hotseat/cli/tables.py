@@ -23,6 +23,8 @@ def age(timestamp: str | None) -> str | None:
 
 def _status(resource: Item) -> str:
     status = resource["status"]
+    if resource["metadata"].get("deletionTimestamp"):
+        return "Deleting"
     if status["observedGeneration"] == resource["metadata"]["generation"]:
         for condition in status["conditions"]:
             if condition["type"] == "Ready":
@@ -58,6 +60,16 @@ _COLUMNS: dict[str, dict[str, Callable[[Item], object]]] = {
         "SEATS": lambda f: f["status"]["seats"],
         "ROUTES": _routes,
         "AGE": lambda f: age(f["metadata"]["creationTimestamp"]),
+    },
+    "hibernations": {
+        "NAME": lambda h: h["metadata"]["name"],
+        "STATUS": _status,
+        "FUNCTION": lambda h: h["spec"]["seat"]["function"],
+        "TENANT": lambda h: h["spec"]["seat"]["tenant"],
+        "DESIRE": lambda h: h["spec"]["desire"],
+        "PHASE": lambda h: h["status"]["phase"],
+        "SNAPSHOT": lambda h: h["status"]["snapshot"],
+        "AGE": lambda h: age(h["metadata"]["creationTimestamp"]),
     },
     "seats": {
         "FUNCTION": lambda s: s["function"],

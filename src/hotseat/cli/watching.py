@@ -15,7 +15,7 @@ from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key
 from hotseat.model.manifest import Declared, manifest_files, read_paths
 from hotseat.model.reports import Outcome
-from hotseat.model.resources import SOURCE_FILE, Function, Pool, Resource
+from hotseat.model.resources import KINDS, SOURCE_FILE
 
 _POLL_SECONDS = 0.1
 # Looking may take at most a twentieth of the time.
@@ -59,12 +59,13 @@ class Project:
 
     def delete_the_removed(self, admin: Admin) -> None:
         declared = {(type(item.resource), item.resource.key) for item in self.declared}
-        kinds: tuple[type[Resource], ...] = (Function, Pool)
-        for kind in kinds:
+        for kind in reversed(KINDS):
             for item in admin.items(kind.plural):
                 metadata = item["metadata"]
                 key = Key(metadata["namespace"], metadata["name"])
                 source = metadata["annotations"].get(SOURCE_FILE, "")
+                if metadata["deletionTimestamp"]:
+                    continue
                 if (kind, key) not in declared and self._roots & {source, os.path.dirname(source)}:
                     with contextlib.suppress(NotFound):
                         admin.delete(kind, key)

@@ -54,8 +54,9 @@ class Admin:
     def get(self, kind: type[Resource], key: Key) -> Resource:
         return from_plain(self._json("GET", _path(kind, key)), kind)
 
-    def delete(self, kind: type[Resource], key: Key) -> None:
-        self._json("DELETE", _path(kind, key))
+    def delete(self, kind: type[Resource], key: Key) -> Resource:
+        """As it last was. With a `deletion_timestamp` it is still there, held by a finalizer."""
+        return from_plain(self._json("DELETE", _path(kind, key)), kind)
 
     def restart(self, kind: type[Resource], key: Key) -> None:
         self._json("POST", f"{_path(kind, key)}/restart")

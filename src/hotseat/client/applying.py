@@ -13,15 +13,17 @@ from typing import IO, BinaryIO, NamedTuple, Protocol, cast
 from msgspec.structs import replace
 
 from hotseat.client.admin import Admin
-from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
 from hotseat.model.reports import Applied, StoredCode
 from hotseat.model.resources import (
+    KINDS,
     SOURCE_FILE,
     Code,
     Function,
-    Pool,
+    Hibernation,
+    HibernationPhase,
     Resource,
     as_manifest,
     ready_condition,
@@ -30,6 +32,7 @@ from hotseat.snapshots.code_pack import Entry, entries, pack
 
 _WAIT_POLL_SECONDS = 0.05
 _PASSING_REASONS = ("Starting", "Updating")
+_LASTING_REASONS = ("Conflict", "Invalid")
 
 
 class Target(Protocol):
@@ -99,7 +102,7 @@ class Applier:
             for code, files in self.check(declared).items()
         }
         resources = [self._with_digest(item.resource) for item in declared]
-        resources.sort(key=lambda resource: not isinstance(resource, Pool))
+        resources.sort(key=lambda resource: KINDS.index(type(resource)))
         return [applied for batch in list(_batches(resources)) for applied in admin.apply(batch)]
 
     def _upload(self, admin: Target, code: LocalCode, files: list[Entry]) -> StoredCode:
@@ -152,8 +155,31 @@ def wait_until_ready(
             if ready and ready.status == "True":
                 break
             why = f"{ready.reason}: {ready.message}".removesuffix(": ") if ready else "not seen yet"
-            if ready and ready.reason not in _PASSING_REASONS:
+            if ready and _is_stuck(resource, ready.reason):
                 raise HotseatError(f"{resource.title} is not ready: {why}")
             if time.monotonic() > deadline:
                 raise HotseatError(f"{resource.title} is not ready after {seconds:g} s: {why}")
             time.sleep(_WAIT_POLL_SECONDS)
+
+
+def _is_stuck(resource: Resource, reason: str) -> bool:
+    if isinstance(resource, Hibernation):
+        return resource.status.phase == HibernationPhase.FAILED or reason in _LASTING_REASONS
+    return reason not in _PASSING_REASONS
+
+
+def wait_until_gone(admin: Admin, deleted: Resource, seconds: float) -> None:
+    """For what `Admin.delete` answered. Raises HotseatError once the time is up."""
+    deadline, left = time.monotonic() + seconds, deleted
+    while left.metadata.deletion_timestamp and left.metadata.uid == deleted.metadata.uid:
+        if time.monotonic() > deadline:
+            finalizers = ", ".join(left.metadata.finalizers)
+            raise HotseatError(
+                f"{left.title} is still being deleted after {seconds:g} s; it waits for "
+                f'{finalizers}, and "hotseat describe" says why'
+            )
+        time.sleep(_WAIT_POLL_SECONDS)
+        try:
+            left = admin.get(type(deleted), deleted.key)
+        except NotFound:
+            return

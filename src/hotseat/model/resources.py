@@ -8,12 +8,15 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 from msgspec import Meta
 
-from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key
+from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey
 from hotseat.model.values import Duration, IdleTimeout, Lifetime, Quantity, without_defaults
 
 API_VERSION = "hotseat.dev/v1"
 # The annotation that `up` writes. Applying a manifest without it does not remove it.
 SOURCE_FILE = "hotseat.dev/source-file"
+
+# Holds a deleted resource until the controller has done what its deletion asks for.
+FINALIZER = "hotseat.dev/cleanup"
 
 DEFAULT_EXCLUDE = (".git", ".venv", ".env", "__pycache__")
 
@@ -66,6 +69,25 @@ class State(enum.StrEnum):
     MEMORY = "memory"
 
 
+class Desire(enum.StrEnum):
+    HIBERNATE = "Hibernate"
+    WAKE = "Wake"
+
+
+class DeletionPolicy(enum.StrEnum):
+    RETAIN = "Retain"
+    DELETE = "Delete"
+
+
+class HibernationPhase(enum.StrEnum):
+    PENDING = "Pending"
+    HIBERNATING = "Hibernating"
+    HIBERNATED = "Hibernated"
+    WAKING = "Waking"
+    AWAKE = "Awake"
+    FAILED = "Failed"
+
+
 class Metadata(Value, frozen=True, kw_only=True):
     name: Name
     namespace: Name = DEFAULT_NAMESPACE
@@ -76,6 +98,8 @@ class Metadata(Value, frozen=True, kw_only=True):
     resource_version: str = ""
     generation: int = 0
     creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    finalizers: tuple[str, ...] = ()
 
 
 class Condition(Value, frozen=True, kw_only=True):
@@ -330,6 +354,28 @@ class FunctionStatus(Value, frozen=True, kw_only=True):
     ] = ()
 
 
+class SeatName(Value, frozen=True, kw_only=True):
+    function: Annotated[Name, _doc("A function in the same namespace.")]
+    tenant: Annotated[str, _doc("One of its tenants.")]
+
+
+class HibernationSpec(Value, frozen=True, kw_only=True):
+    seat: Annotated[SeatName, _doc("Cannot be changed.")]
+    desire: Annotated[Desire, _doc("While `Hibernate` stands, requests get 503 `held`.")] = (
+        Desire.HIBERNATE
+    )
+    deletion_policy: Annotated[
+        DeletionPolicy, _doc("With `Delete`, removing this resource removes the seat's snapshots.")
+    ] = DeletionPolicy.RETAIN
+
+
+class HibernationStatus(Value, frozen=True, kw_only=True):
+    observed_generation: int = 0
+    conditions: tuple[Condition, ...] = ()
+    phase: HibernationPhase = HibernationPhase.PENDING
+    snapshot: Annotated[str | None, _doc("The tag of the confirmed snapshot.")] = None
+
+
 class _Resource(Value, frozen=True, kw_only=True, tag_field="kind"):
     plural: ClassVar[str]
 
@@ -363,8 +409,23 @@ class Function(_Resource, frozen=True, kw_only=True, tag=True):
     status: FunctionStatus = FunctionStatus()
 
 
-Resource = Pool | Function
-KINDS: tuple[type[Pool], type[Function]] = (Pool, Function)
+class Hibernation(_Resource, frozen=True, kw_only=True, tag=True):
+    """Holds one seat asleep, or wakes it."""
+
+    plural = "hibernations"
+
+    spec: HibernationSpec
+    status: HibernationStatus = HibernationStatus()
+
+    @property
+    def seat(self) -> SeatKey:
+        seat = self.spec.seat
+        return SeatKey(Key(self.metadata.namespace, seat.function), seat.tenant)
+
+
+Resource = Pool | Function | Hibernation
+# Each may name one of an earlier kind.
+KINDS: tuple[type[Pool], type[Function], type[Hibernation]] = (Pool, Function, Hibernation)
 BY_PLURAL: dict[str, type[Resource]] = {kind.plural: kind for kind in KINDS}
 
 

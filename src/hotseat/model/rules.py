@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import parse_tenant
 from hotseat.model.references import parse_reference
 from hotseat.model.resources import (
@@ -17,6 +18,7 @@ from hotseat.model.resources import (
     EnvSource,
     Function,
     FunctionSpec,
+    Hibernation,
     Pool,
     PoolSpec,
     Program,
@@ -29,6 +31,7 @@ from hotseat.model.text import quoted, shortened
 Mistakes = Iterator[tuple[str, str]]
 
 TENANT_PLACEHOLDER = "{tenant}"
+SEAT_IS_FIXED = "cannot be changed; declare a Hibernation of another name, or delete this one first"
 RESERVED_VARIABLES = frozenset(
     ("PORT", "HOTSEAT_CODE", "HOTSEAT_WORKSPACE", "HOTSEAT_TENANT", "HOTSEAT_FUNCTION")
 )
@@ -65,8 +68,19 @@ def mistakes(resource: Resource) -> Mistakes:
             yield f"spec.{field}", f"this release does not have {what}; {cure}"
     if isinstance(resource, Pool):
         yield from _pool(resource.spec)
-    else:
+    elif isinstance(resource, Function):
         yield from _function(resource.spec)
+    else:
+        try:
+            parse_tenant(resource.spec.seat.tenant.encode(errors="surrogatepass"))
+        except ValueError as error:
+            yield "spec.seat.tenant", f"{error}; write it as its requests name it"
+
+
+def check_change(old: Resource, new: Resource) -> None:
+    """Raises InvalidInput if a stored resource may not become this one."""
+    if isinstance(old, Hibernation) and isinstance(new, Hibernation) and old.seat != new.seat:
+        raise InvalidInput(f"{new.title}: spec.seat: {SEAT_IS_FIXED}")
 
 
 def mismatches(function: FunctionSpec | Program, pool: PoolSpec) -> Mistakes:

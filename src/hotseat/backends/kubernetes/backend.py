@@ -8,6 +8,7 @@ from pathlib import Path
 from hotseat.backends.kubernetes.client import Client
 from hotseat.backends.kubernetes.credentials import find_access
 from hotseat.backends.kubernetes.events import Events
+from hotseat.backends.kubernetes.facts import Facts
 from hotseat.backends.kubernetes.instances import KubernetesInstances
 from hotseat.backends.kubernetes.kubelets import KUBELET_PORT, Kubelets
 from hotseat.backends.kubernetes.members import KubernetesMembers
@@ -53,7 +54,7 @@ async def open_backend(
         client = Client(access, settings.name[:128], settings.qps, settings.burst)
         scopes = Scopes(client, settings.namespaces, settings.selector)
         events = Events(client, scopes, settings.name, settings.system_namespace)
-        store = KubernetesStore(client, scopes, events)
+        store = KubernetesStore(client, scopes, events, Facts(client, settings.system_namespace))
         instances = KubernetesInstances(client, scopes, settings.pods)
         members = KubernetesMembers(client, settings.system_namespace)
         tasks = Tasks()

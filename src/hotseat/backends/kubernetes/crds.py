@@ -21,14 +21,17 @@ from hotseat.model.resources import (
     KINDS,
     Code,
     Function,
+    Hibernation,
     Pool,
     PoolSpec,
     Program,
     Resource,
     Route,
     Scale,
+    SeatName,
     Warm,
 )
+from hotseat.model.rules import SEAT_IS_FIXED
 from hotseat.model.values import Duration, Quantity
 
 Schema = dict[str, Any]
@@ -37,7 +40,7 @@ GROUP, VERSION = API_VERSION.split("/")
 
 _OPEN = {"x-kubernetes-preserve-unknown-fields": True}
 _NUMBER = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)"
-_TEXT_OR_NUMBER = ((Route, "tenant"),)
+_TEXT_OR_NUMBER = ((Route, "tenant"), (SeatName, "tenant"))
 _RULES: dict[type, list[tuple[str, str]]] = {
     Warm: [
         (
@@ -51,6 +54,7 @@ _RULES: dict[type, list[tuple[str, str]]] = {
             f"min is above max, which is {Scale().max} by default; lower it, or raise max",
         )
     ],
+    SeatName: [("self == oldSelf", SEAT_IS_FIXED)],
     Code: [
         (
             "!has(self.url) || self.url == '' || has(self.sha256)",
@@ -66,6 +70,13 @@ _COLUMNS: dict[type[Resource], list[tuple[str, str, str]]] = {
         ("Claimed", "integer", ".status.claimed"),
     ],
     Function: [("Pool", "string", ".spec.pool"), ("Seats", "integer", ".status.seats")],
+    Hibernation: [
+        ("Function", "string", ".spec.seat.function"),
+        ("Tenant", "string", ".spec.seat.tenant"),
+        ("Desire", "string", ".spec.desire"),
+        ("Phase", "string", ".status.phase"),
+        ("Snapshot", "string", ".status.snapshot"),
+    ],
 }
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 from typing import Any
@@ -42,6 +43,7 @@ class Events:
         self._system_namespace = system_namespace
         self._queue: asyncio.Queue[Event] = asyncio.Queue(MAX_QUEUED)
         scopes.on_trouble.append(self._namespace_in_trouble)
+        scopes.on_outdated.append(functools.partial(self._warn, "CrdMissing"))
 
     def record(self, event: Event) -> None:
         if self._queue.full():
@@ -92,13 +94,15 @@ class Events:
             return []
 
     def _namespace_in_trouble(self, namespace: str, problem: str) -> None:
-        message = f'namespace "{namespace}" cannot be followed: {problem}'
+        self._warn("NamespaceUnavailable", f'namespace "{namespace}" cannot be followed: {problem}')
+
+    def _warn(self, reason: str, message: str) -> None:
         log.warning("%s", message)
         self.record(
             Event(
                 time=now(),
                 type="Warning",
-                reason="NamespaceUnavailable",
+                reason=reason,
                 message=message,
                 namespace=self._system_namespace,
             )

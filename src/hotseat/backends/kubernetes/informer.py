@@ -42,7 +42,8 @@ class Informer(Generic[T]):
 
     A name given out anew shows as a removal and then an addition. `labels` selects objects, as
     does `selector`, which serves only where this process writes none of them. The server sends a
-    bookmark each minute, so a watch that is silent for longer is taken to be broken.
+    bookmark each minute, so a watch that is silent for longer is taken to be broken. With
+    `if_undefined`, a kind that the server does not have counts as empty, and that is called once.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Informer(Generic[T]):
         selector: str = "",
         silence_seconds: float = 75,
         last_retry_seconds: float = _LAST_RETRY_SECONDS,
+        if_undefined: Callable[[], None] | None = None,
     ) -> None:
         self.address = address
         self.objects: Cache[Key, T] = Cache()
@@ -68,6 +70,8 @@ class Informer(Generic[T]):
         self._selector = selector or selector_for(self._labels)
         self._silence_seconds = silence_seconds
         self._last_retry_seconds = last_retry_seconds
+        self._if_undefined = if_undefined
+        self._undefined = False
         self._position = 0  # Every change up to this version has been applied.
         self._buried: dict[Key, T] = {}  # Gone, though the watch has yet to say so.
         self._told_while_listing: set[Key] | None = None
@@ -87,7 +91,9 @@ class Informer(Generic[T]):
             except HotseatError as error:
                 expected = isinstance(error, Refused) and error.code == 410
                 must_list |= isinstance(error, Refused) and error.code not in (401, 429)
-                if not expected:
+                if isinstance(error, Refused) and error.code == 404 and self._if_undefined:
+                    self._note_undefined(self._if_undefined)
+                elif not expected:
                     self._note(error)
             except Exception as error:
                 log.exception("following %s failed", self.address.path)
@@ -97,7 +103,8 @@ class Informer(Generic[T]):
             if expected and (lasted > _HEALTHY_WATCH_SECONDS or (must_list and not listed)):
                 pause = _FIRST_RETRY_SECONDS
                 continue
-            if self.problem is None or lasted > 2 * self._last_retry_seconds:
+            troubled = self.problem is not None or self._undefined
+            if not troubled or lasted > 2 * self._last_retry_seconds:
                 pause = _FIRST_RETRY_SECONDS
             await asyncio.sleep(pause * random.uniform(0.75, 1.25))
             pause = min(pause * 2, self._last_retry_seconds)
@@ -129,7 +136,7 @@ class Informer(Generic[T]):
         if left.deletion_timestamp and (left.deletion_grace_period_seconds or left.finalizers):
             self.learn(answer)
         else:
-            self._bury(known)
+            self.bury(known)
 
     async def refresh(self, key: Key, urgency: Urgency = Urgency.UPKEEP) -> T | None:
         """Ask the server about one object, without waiting for the watch."""
@@ -140,7 +147,7 @@ class Informer(Generic[T]):
             if error.code != 404:
                 raise
             if known is not None:
-                self._bury(known)
+                self.bury(known)
         return self.objects.get(key)
 
     def learn(self, answer: bytes) -> T:
@@ -154,10 +161,11 @@ class Informer(Generic[T]):
         if all(k in labels and v in (None, labels[k]) for k, v in self._labels.items()):
             self._offer(found)
         elif (known := self.objects.get(found.key)) and known.version < found.version:
-            self._bury(known)
+            self.bury(known)
         return found
 
-    def _bury(self, gone: T) -> None:
+    def bury(self, gone: T) -> None:
+        """Take in that this very object has gone, as the answer to a call showed."""
         known = self.objects.get(gone.key)
         if known is not None and known.uid == gone.uid:
             self._buried[gone.key] = known
@@ -202,6 +210,7 @@ class Informer(Generic[T]):
                 self._offer(item)
             elif (held := self.objects.get(key)) is None or held.metadata != item.metadata:
                 self._put(item)
+        self._undefined = False
         self.synced.set()
 
     async def _watch(self) -> None:
@@ -243,6 +252,13 @@ class Informer(Generic[T]):
             del self._buried[found.key]
         if (known := self.objects.get(found.key)) and known.version <= found.version:
             self.objects.remove(found.key)
+
+    def _note_undefined(self, tell: Callable[[], None]) -> None:
+        self._note(None)
+        self.synced.set()
+        if not self._undefined:
+            self._undefined = True
+            tell()
 
     def _note(self, problem: HotseatError | None) -> None:
         before, self.problem = self.problem, problem

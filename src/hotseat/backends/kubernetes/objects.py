@@ -10,6 +10,7 @@ from hotseat.model.keys import Key
 from hotseat.model.resources import API_VERSION, Resource, Value
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "hotseat"}
+OUR_TENURES = {**MANAGED_BY, "hotseat.dev/record": "tenure"}
 
 
 class Address(NamedTuple):
@@ -42,6 +43,7 @@ class Address(NamedTuple):
 PODS = Address("/api/v1", "pods")
 EVENTS = Address("/api/v1", "events")
 SECRETS = Address("/api/v1", "secrets")
+CONFIG_MAPS = Address("/api/v1", "configmaps")
 NAMESPACES = Address("/api/v1", "namespaces")
 LEASES = Address("/apis/coordination.k8s.io/v1", "leases")
 
@@ -94,7 +96,7 @@ class Object(Value, frozen=True, kw_only=True):
 
 
 class Custom(Object, frozen=True, kw_only=True):
-    """A pool or a function as it is stored, which need not be valid."""
+    """A resource as it is stored, which need not be valid."""
 
     spec: dict[str, Any] = field(default_factory=dict)
     status: dict[str, Any] = field(default_factory=dict)

@@ -7,13 +7,25 @@ from typing import Any
 
 from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.informer import Informer, until_synced
-from hotseat.backends.kubernetes.objects import NAMESPACES, PODS, Custom, Object, address_of
+from hotseat.backends.kubernetes.objects import (
+    LEASES,
+    NAMESPACES,
+    OUR_TENURES,
+    PODS,
+    Custom,
+    Object,
+    address_of,
+)
 from hotseat.backends.kubernetes.pods import OUR_PODS, Pod
 from hotseat.model.errors import HotseatError, InvalidInput
-from hotseat.model.resources import KINDS, Resource
+from hotseat.model.resources import KINDS, Hibernation, Resource
 from hotseat.reconcile.tasks import Tasks
 
 START_SECONDS = 120
+NO_HIBERNATIONS = (
+    "this cluster has no CRD for Hibernations, as Helm does not upgrade CRDs; "
+    'run "kubectl apply --server-side --force-conflicts -f deploy/chart/crds"'
+)
 
 # Start-up goes on without the remaining namespaces once none has answered for this long.
 _PATIENCE_SECONDS = 3
@@ -22,13 +34,22 @@ _PATIENCE_SECONDS = 3
 class Scope:
     """One namespace, or all of them."""
 
-    def __init__(self, client: Client, namespace: str | None) -> None:
+    def __init__(
+        self, client: Client, namespace: str | None, no_hibernations: Callable[[], None]
+    ) -> None:
         self.namespace = namespace
         self.resources: dict[type[Resource], Informer[Custom]] = {
-            kind: Informer(client, address_of(kind).within(namespace), Custom) for kind in KINDS
+            kind: Informer(
+                client,
+                address_of(kind).within(namespace),
+                Custom,
+                if_undefined=no_hibernations if kind is Hibernation else None,
+            )
+            for kind in KINDS
         }
+        self.tenures = Informer(client, LEASES.within(namespace), Object, labels={**OUR_TENURES})
         self.pods = Informer(client, PODS.within(namespace), Pod, labels=OUR_PODS)
-        self.informers: list[Informer[Any]] = [*self.resources.values(), self.pods]
+        self.informers: list[Informer[Any]] = [*self.resources.values(), self.tenures, self.pods]
         self.shown = False
         self.settled = asyncio.Event()  # shown, or known to be in trouble
         self.reported = False
@@ -48,8 +69,11 @@ class Scopes:
 
     def __init__(self, client: Client, names: Sequence[str], selector: str | None) -> None:
         self.on_resource: list[Callable[[type[Resource], Custom | None, Custom | None], None]] = []
+        self.on_tenure: list[Callable[[Object | None, Object | None], None]] = []
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_trouble: list[Callable[[str, str], None]] = []  # a namespace, and what is wrong
+        self.on_outdated: list[Callable[[str], None]] = []  # what the cluster lacks, told once
+        self._outdated = False
         self._client = client
         self._names = names
         self._selector = selector
@@ -123,7 +147,7 @@ class Scopes:
     def _add(self, namespace: str | None) -> None:
         if namespace in self._scopes:
             return
-        scope = self._scopes[namespace] = Scope(self._client, namespace)
+        scope = self._scopes[namespace] = Scope(self._client, namespace, self._no_hibernations)
         for informer in scope.informers:
             informer.on_problem.append(functools.partial(self._problem_changed, scope))
             scope.tasks.append(self._tasks.start(informer.run()))
@@ -141,6 +165,8 @@ class Scopes:
         for kind, informer in scope.resources.items():
             for listener in self.on_resource:
                 informer.objects.listen(functools.partial(listener, kind))
+        for tenure_listener in self.on_tenure:
+            scope.tenures.objects.listen(tenure_listener)
         for pod_listener in self.on_pod:
             scope.pods.objects.listen(pod_listener)
         scope.settled.set()
@@ -154,6 +180,12 @@ class Scopes:
             if not scope.reported:
                 scope.reported = True
                 self._report(scope, str(problem))
+
+    def _no_hibernations(self) -> None:
+        if not self._outdated:
+            self._outdated = True
+            for listener in self.on_outdated:
+                listener(NO_HIBERNATIONS)
 
     def _report(self, scope: Scope, problem: str) -> None:
         for listener in self.on_trouble:

@@ -1,4 +1,4 @@
-"""Pools and functions as custom resources."""
+"""Resources as custom resources."""
 
 import contextlib
 import logging
@@ -10,15 +10,19 @@ from msgspec.structs import replace
 from hotseat.backends.kubernetes import stored as forms
 from hotseat.backends.kubernetes.client import Client, Refused, Verb
 from hotseat.backends.kubernetes.events import Events
+from hotseat.backends.kubernetes.facts import Facts
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.objects import Custom
 from hotseat.backends.kubernetes.rate_limit import Urgency
-from hotseat.backends.kubernetes.scopes import Scopes
+from hotseat.backends.kubernetes.scopes import NO_HIBERNATIONS, Scopes
+from hotseat.backends.kubernetes.tenures import Tenures
 from hotseat.backends.protocols import Conflict, R
+from hotseat.model import rules
 from hotseat.model.errors import InvalidInput
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
-from hotseat.model.resources import API_VERSION, KINDS, Condition, Resource
+from hotseat.model.resources import API_VERSION, FINALIZER, KINDS, Condition, Hibernation, Resource
+from hotseat.model.tenures import Tenure
 from hotseat.model.values import now, to_plain, without_defaults
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.queue import WorkQueue
@@ -31,12 +35,18 @@ Name = tuple[type[Resource], Key]
 
 
 class KubernetesStore:
-    """A resource that is being deleted counts as gone. An invalid one keeps its last valid spec."""
+    """An invalid resource keeps its last valid spec.
 
-    def __init__(self, client: Client, scopes: Scopes, events: Events) -> None:
+    One that is being deleted counts as gone, unless Hotseat's own finalizer holds it: a pool that
+    waits for its pods to be collected must not be filled again.
+    """
+
+    def __init__(self, client: Client, scopes: Scopes, events: Events, facts: Facts) -> None:
         self._client = client
         self._scopes = scopes
         self._events = events
+        self._facts = facts
+        self._tenures = Tenures(client, scopes)
         self._caches: dict[type[Resource], Cache[Key, Any]] = {kind: Cache() for kind in KINDS}
         self._mistakes: dict[Name, str] = {}
         self._to_mark = WorkQueue("invalid resource", self._mark_invalid)
@@ -47,7 +57,7 @@ class KubernetesStore:
 
     def problems(self) -> dict[str, str]:
         """What is wrong with each namespace that cannot be followed now. `*` stands for all."""
-        return self._scopes.problems()
+        return self._tenures.problems() | self._scopes.problems()
 
     def watch(self, kind: type[R]) -> Cache[Key, R]:
         return self._caches[kind]
@@ -71,7 +81,7 @@ class KubernetesStore:
     async def delete(self, resource: Resource) -> None:
         name = (type(resource), resource.key)
         stored = self._stored(name)
-        if stored is not None and stored.uid == resource.metadata.uid and not stored.terminating:
+        if stored is not None and stored.uid == resource.metadata.uid and not _gone(stored):
             try:
                 return await self._informer(name).delete(stored)
             except Refused as error:
@@ -79,6 +89,50 @@ class KubernetesStore:
                     raise
                 await self._informer(name).refresh(resource.key)
         raise Conflict(f"{resource.title} is already gone")
+
+    async def set_finalizer(self, resource: Resource, present: bool) -> None:
+        informer = self._informer((type(resource), resource.key))
+        stored = informer.objects.get(resource.key)
+        for _ in range(_MAX_WRITES):
+            if stored is None or stored.uid != resource.metadata.uid or _gone(stored):
+                if present:
+                    raise Conflict(f"{resource.title} has been deleted")
+                return
+            if present == (FINALIZER in stored.metadata.finalizers):
+                return
+            wanted = [name for name in stored.metadata.finalizers if name != FINALIZER]
+            wanted += [FINALIZER] if present else []
+            patch = _patch(stored, {"/metadata/finalizers": wanted})
+            try:
+                await informer.write("patch", informer.address.at(resource.key), patch)
+            except Refused as error:
+                if error.code not in (404, 409):
+                    raise
+                stored = await informer.refresh(resource.key)
+                continue
+            # The write that removes an object answers with it, under the version that it had.
+            if stored.terminating and not wanted:
+                informer.bury(stored)
+            return
+        raise Conflict(f"{resource.title} keeps changing")
+
+    def tenures(self) -> Cache[SeatKey, Tenure]:
+        return self._tenures.cache
+
+    async def put_tenure(self, tenure: Tenure) -> Tenure:
+        return await self._tenures.put(tenure)
+
+    async def drop_tenure(self, tenure: Tenure) -> None:
+        await self._tenures.drop(tenure)
+
+    async def read_tenure(self, seat: SeatKey) -> Tenure | None:
+        return await self._tenures.read(seat)
+
+    async def recall(self, name: str) -> str | None:
+        return await self._facts.recall(name)
+
+    async def remember(self, name: str, value: str, *, replacing: str | None) -> None:
+        await self._facts.remember(name, value, replacing)
 
     def record(self, event: Event) -> None:
         self._events.record(event)
@@ -98,7 +152,7 @@ class KubernetesStore:
         assert stored is not None
         key, cache = stored.key, self._caches[kind]
         name = (kind, key)
-        if new is None or new.terminating:
+        if new is None or _gone(new):
             self._mistakes.pop(name, None)
             cache.remove(key)
             return
@@ -127,6 +181,8 @@ class KubernetesStore:
         version = cached.metadata.resource_version if cached else ""
         if resource.metadata.resource_version != version:
             raise Conflict(f"{resource.title} has changed since it was read")
+        if cached is not None:
+            rules.check_change(cached, resource)
         if name in self._mistakes and forms.INVALID in resource.metadata.annotations:
             raise InvalidInput(f"{self._mistakes[name]}\napply a corrected manifest first")
         return stored
@@ -145,6 +201,9 @@ class KubernetesStore:
                     query=query,
                 )
             except Refused as error:
+                # A namespace that is missing is answered with a Status, and so with a reason.
+                if error.code == 404 and not error.reason and isinstance(resource, Hibernation):
+                    raise InvalidInput(f"{resource.title}: {NO_HIBERNATIONS}") from None
                 if error.code in (400, 413, 422) or (error.code == 404 and basis is None):
                     raise InvalidInput(f"{resource.title}: {error.message}") from None
                 if error.code not in (404, 409):
@@ -167,7 +226,11 @@ class KubernetesStore:
         with contextlib.suppress(InvalidInput):
             if forms.read_resource(type(resource), basis).spec == resource.spec:
                 return _patch(basis, changes)
-        return _patch(basis, changes | {"/spec": without_defaults(resource.spec)})
+        spec = without_defaults(resource.spec)
+        # To the rule that keeps a seat fixed, the tenants 42 and "42" differ.
+        if isinstance(resource, Hibernation) and resource.key in self._caches[Hibernation]:
+            spec["seat"] = basis.spec["seat"]
+        return _patch(basis, changes | {"/spec": spec})
 
     async def _write_status(self, name: Name, stored: Custom, status: dict[str, Any]) -> None:
         if name in self._mistakes:
@@ -200,6 +263,10 @@ class KubernetesStore:
             # Whatever it lost against brings the name back here.
             with contextlib.suppress(Conflict):
                 await self._write_status(name, stored, stored.status)
+
+
+def _gone(stored: Custom) -> bool:
+    return stored.terminating and FINALIZER not in stored.metadata.finalizers
 
 
 def _invalid(stored: Custom, mistakes: str) -> object:

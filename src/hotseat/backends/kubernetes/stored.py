@@ -1,4 +1,4 @@
-"""Reading a stored pool or function, which `kubectl` may have written without Hotseat's checks."""
+"""Reading a stored resource, which `kubectl` may have written without Hotseat's checks."""
 
 import contextlib
 import os
@@ -76,6 +76,8 @@ def brought_up_to_date(resource: Resource, stored: Custom, mistakes: str | None)
         resource_version=given.resource_version,
         generation=given.generation,
         creation_timestamp=given.creation_timestamp,
+        deletion_timestamp=given.deletion_timestamp,
+        finalizers=given.finalizers,
     )
     try:
         status: object = from_plain(stored.status, type(resource.status))

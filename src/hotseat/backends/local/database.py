@@ -22,6 +22,10 @@ _MIGRATIONS = (
     );
     CREATE TABLE events (number INTEGER PRIMARY KEY, body BLOB NOT NULL);
     """,
+    """
+    CREATE TABLE tenures (seat TEXT PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    """,
 )
 SCHEMA_VERSION = len(_MIGRATIONS)
 
@@ -41,6 +45,7 @@ def open_database(path: Path) -> sqlite3.Connection:
             raise sqlite3.DatabaseError("it is damaged")
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
         for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):
             db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
     except sqlite3.Error as error:

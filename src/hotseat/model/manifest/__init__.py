@@ -5,9 +5,9 @@ model values (`conversion`, `scalars`), values get one spelling (`canonical`), a
 checks them against the rules. `files` does the same for files and folders.
 """
 
-from hotseat.model.manifest.documents import read
+from hotseat.model.manifest.documents import ANY_KIND, read
 from hotseat.model.manifest.files import manifest_files, read_paths
 from hotseat.model.manifest.nodes import MAX_MANIFEST_BYTES
 from hotseat.model.manifest.report import Declared
 
-__all__ = ["MAX_MANIFEST_BYTES", "Declared", "manifest_files", "read", "read_paths"]
+__all__ = ["ANY_KIND", "MAX_MANIFEST_BYTES", "Declared", "manifest_files", "read", "read_paths"]

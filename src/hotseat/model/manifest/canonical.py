@@ -8,7 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotseat.model.resources import Code, FunctionSpec, Pool, PoolSpec, Resource, Route, Runtime
+from hotseat.model.resources import (
+    Code,
+    Function,
+    FunctionSpec,
+    Pool,
+    PoolSpec,
+    Resource,
+    Route,
+    Runtime,
+)
 from hotseat.model.text import quoted
 
 
@@ -22,7 +31,9 @@ class Canonical:
     def resource(self, resource: Resource) -> Resource:
         if isinstance(resource, Pool):
             return replace(resource, spec=self._pool(resource.spec))
-        return replace(resource, spec=self._function(resource.spec))
+        if isinstance(resource, Function):
+            return replace(resource, spec=self._function(resource.spec))
+        return resource
 
     def _pool(self, spec: PoolSpec) -> PoolSpec:
         python, working_dir = spec.python, spec.working_dir

@@ -30,7 +30,8 @@ from hotseat.model.resources import API_VERSION, KINDS, Function, Pool, Resource
 from hotseat.model.text import UndecodableText, decode_text, quoted, shortened
 
 KIND_NAMES = tuple(kind.__name__ for kind in KINDS)
-LATER_KIND_NAMES = ("Hibernation", "Group")
+ANY_KIND = f"{', '.join(KIND_NAMES[:-1])} or {KIND_NAMES[-1]}"
+LATER_KIND_NAMES = ("Group",)
 
 _KINDS: dict[str, type[Resource]] = {kind.__name__.lower(): kind for kind in KINDS}
 _LIST_KINDS = ("list", *(f"{name}list" for name in _KINDS))
@@ -211,7 +212,7 @@ def _header_mistakes(node: Fields) -> Iterator[tuple[str, str]]:
     elif version.lower() != API_VERSION:
         yield "apiVersion", f"unknown version {quoted(version)}; write {API_VERSION}"
     if not kind:
-        yield "kind", f"this field is required; add kind: {' or '.join(KIND_NAMES)}"
+        yield "kind", f"this field is required; add kind: {ANY_KIND}"
     elif kind.capitalize() in LATER_KIND_NAMES:
         yield "kind", f"this release does not have {kind.capitalize()} resources; remove it"
     elif kind.lower() not in _KINDS:

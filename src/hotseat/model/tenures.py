@@ -1,0 +1,21 @@
+"""The record that an awake stateful seat holds."""
+
+from datetime import datetime
+
+from hotseat.model.keys import SeatKey
+from hotseat.model.resources import Value
+
+
+class Tenure(Value, frozen=True, kw_only=True):
+    """Names the one instance that may hold a seat's state, and the epoch of its snapshots.
+
+    It is stored as JSON, so a new field needs a default.
+    """
+
+    seat: SeatKey
+    epoch: int
+    instance: str
+    instance_uid: str = ""
+    since: datetime
+    by: str = ""  # the controller that wrote it
+    version: str = ""  # The store sets it.
