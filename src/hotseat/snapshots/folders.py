@@ -1,9 +1,11 @@
 """Copying and removing whole folders."""
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,11 +45,30 @@ def remove_tree(path: Path) -> None:
             path.unlink()
             return
         with _opened(path, None) as root:
-            names = os.listdir(root)
-            while names:
-                with contextlib.suppress(OSError):
-                    _dissolve(names.pop(), root, names)
+            empty_folder(root)
         path.rmdir()
+
+
+def empty_folder(root: int) -> None:
+    """As `remove_tree`, for the entries of an open folder."""
+    names = os.listdir(root)
+    while names:
+        with contextlib.suppress(OSError):
+            _dissolve(names.pop(), root, names)
+
+
+def change_mode(name: str | bytes | Path, mode: int, parent: int | None) -> None:
+    """Never changes what a link leads to, even one that has just taken the entry's place."""
+    if sys.platform != "linux":
+        os.chmod(name, mode, dir_fd=parent, follow_symlinks=False)
+        return
+    entry = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        if stat.S_ISLNK(os.fstat(entry).st_mode):
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), name)
+        os.chmod(f"/proc/self/fd/{entry}", mode)
+    finally:
+        os.close(entry)
 
 
 def _dissolve(name: str, root: int, names: list[str]) -> None:
@@ -70,7 +91,7 @@ def _unlock(name: str | Path, parent: int | None) -> bool:
     """Whether this is a folder. If so, its owner may now do anything in it."""
     mode = os.lstat(name, dir_fd=parent).st_mode
     if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
-        os.chmod(name, stat.S_IRWXU, dir_fd=parent)
+        change_mode(name, stat.S_IRWXU, parent)
     return stat.S_ISDIR(mode)
 
 
