@@ -160,6 +160,19 @@ def _function(spec: FunctionSpec) -> Mistakes:
         except (re.error, ValueError, OverflowError, RecursionError) as error:
             problem = f"not a regular expression ({shortened(str(error))})"
             yield "spec.tenants.pattern", f'{problem}; write one such as "[a-z0-9-]+"'
+    yield from _scale(spec)
+    if spec.stateful:
+        yield from _stateful(spec)
+    for field, timeout in (
+        ("spec.timeout", spec.timeout),
+        ("spec.idleTimeout", spec.idle_timeout),
+        ("spec.queue.timeout", spec.queue.timeout),
+    ):
+        if not timeout.seconds:
+            yield field, "must be longer than 0; write a duration such as 60s"
+
+
+def _scale(spec: FunctionSpec) -> Mistakes:
     if spec.scale.min > spec.scale.max:
         problem = f"{spec.scale.min} is above scale.max, {spec.scale.max}"
         yield "spec.scale.min", f"{problem}; lower it, or raise max"
@@ -169,19 +182,10 @@ def _function(spec: FunctionSpec) -> Mistakes:
     ):
         if target and not target.amount:
             yield field, f"must be above 0; write an amount such as {example}"
-    if spec.stateful:
-        yield from _stateful(spec)
     memory = spec.scale.target_memory
     if memory and 0 < memory.amount < _SMALLEST_MEMORY_BYTES:
         problem = f"{memory} is less than any process takes"
         yield "spec.scale.targetMemory", f"{problem}; write it with its unit, as in 256Mi"
-    for field, timeout in (
-        ("spec.timeout", spec.timeout),
-        ("spec.idleTimeout", spec.idle_timeout),
-        ("spec.queue.timeout", spec.queue.timeout),
-    ):
-        if not timeout.seconds:
-            yield field, "must be longer than 0; write a duration such as 60s"
 
 
 def _stateful(spec: FunctionSpec) -> Mistakes:
