@@ -6,23 +6,19 @@ with Registry(tmp_path) as registry:
 
 import base64
 import datetime
-import fcntl
-import functools
 import ipaddress
 import json
-import os
-import shutil
 import ssl
 import subprocess
 import tempfile
 from pathlib import Path
 
 import psutil
-import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from harness.debian import debian_program
 from harness.waiting import until
 
 USER = "tester"
@@ -31,38 +27,8 @@ PASSWORD = "open: sesame"
 _PASSWORD_HASH = "$2b$04$BjuL6Bds6i5vwzu3Qioj0OXCDFqinCWVKog6EVSnpFevsFOtdkuV."
 
 
-@functools.cache
 def registry_binary():
-    """Fetched once into the user's cache. Skips the test where that cannot be done."""
-    if found := shutil.which("docker-registry"):
-        return Path(found)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotseat"
-    cache.mkdir(parents=True, exist_ok=True)
-    binary = cache / "docker-registry"
-    with open(cache / "docker-registry.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not binary.exists():
-            with tempfile.TemporaryDirectory(dir=cache) as folder:
-                _fetch(Path(folder)).rename(binary)
-    return binary
-
-
-def _fetch(folder):
-    if not (shutil.which("apt-get") and shutil.which("dpkg")):
-        pytest.skip("docker-registry is not on PATH, and there is no apt-get to fetch it with")
-
-    def run(*command):
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
-
-    if run("apt-get", "download", "docker-registry").returncode:
-        # The machine's package lists are missing or old, and are not ours to change.
-        (folder / "lists/partial").mkdir(parents=True)
-        apt = ["apt-get", f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}"]
-        run(*apt, "update")
-        if (done := run(*apt, "download", "docker-registry")).returncode:
-            pytest.skip(f"apt-get cannot download docker-registry: {done.stderr.strip()[-300:]}")
-    run("dpkg", "-x", next(folder.glob("*.deb")), "unpacked").check_returncode()
-    return folder / "unpacked/usr/bin/docker-registry"
+    return debian_program("docker-registry").path
 
 
 def self_signed(address="127.0.0.1"):

@@ -1,18 +1,13 @@
-import base64
-import json
 import os
 import time
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 from harness.artifacts import client
 from harness.pods import reserved_port
-from harness.registry import PASSWORD, USER, Registry, self_signed
+from harness.registry import PASSWORD, USER
 from harness.registry_relay import Reply, relay
+from harness.registry_tokens import token_registry
 from hotseat.snapshots import registry_transport
 from hotseat.snapshots.oci import MAX_MANIFEST_BYTES, Descriptor, digest_of
 from hotseat.snapshots.registry_transport import ATTEMPTS, AccessDenied, RegistryError
@@ -253,60 +248,18 @@ async def test_a_registry_with_tls_cannot_send_us_to_plain_http(private):
     assert not plain.calls
 
 
-class TokenService:
-    """Signs what the registry verifies: a JWT for the scopes that were asked for."""
-
-    def __init__(self):
-        self.key, self.certificate = self_signed()
-
-    def __call__(self, call):
-        asked = parse_qs(call.body.decode() or urlsplit(call.target).query)
-        basic = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
-        if call.headers.get("Authorization") != basic and asked.get("refresh_token") != ["mine"]:
-            return Reply(401)
-        scopes = [scope.split(":") for scope in " ".join(asked["scope"]).split()]
-        claims = {
-            "iss": "tests",
-            "aud": asked["service"][0],
-            "exp": int(time.time()) + 600,
-            "access": [{"type": t, "name": n, "actions": a.split(",")} for t, n, a in scopes],
-        }
-        chain = base64.b64encode(self.certificate.public_bytes(serialization.Encoding.DER))
-        header = {"typ": "JWT", "alg": "ES256", "x5c": [chain.decode()]}
-        signed = b".".join(_unpadded(json.dumps(part).encode()) for part in (header, claims))
-        numbers = decode_dss_signature(self.key.sign(signed, ec.ECDSA(hashes.SHA256())))
-        token = signed + b"." + _unpadded(b"".join(number.to_bytes(32) for number in numbers))
-        field = "access_token" if call.method == "POST" else "token"
-        return Reply(200, body=json.dumps({field: token.decode()}).encode())
-
-
-def _unpadded(data):
-    return base64.urlsafe_b64encode(data).rstrip(b"=")
-
-
 @pytest.mark.parametrize("login", [LOGIN, Login(identity_token="mine")], ids=["password", "token"])
 async def test_bearer_tokens_are_fetched_once_for_each_scope(tmp_path, login):
-    service = TokenService()
-    (bundle := tmp_path / "bundle").write_bytes(
-        service.certificate.public_bytes(serialization.Encoding.PEM)
-    )
-    with relay(fault=service) as tokens:
-        auth = {
-            "realm": f"http://{tokens.host}/token",
-            "service": "a registry",
-            "issuer": "tests",
-            "rootcertbundle": str(bundle),
-        }
-        with Registry(tmp_path, auth={"token": auth}) as registry:
-            async with client(registry, login=login) as oci:
-                digest = await store(oci)
-                assert await read(oci) == DATA
-                assert len(tokens.calls) == 2
-                assert await oci.mount_blob("b", BLOB.digest, "a")
-                await oci.delete_manifest("a", digest)
-            async with client(registry, login=Login(username=USER, password="no")) as oci:
-                with pytest.raises(AccessDenied):
-                    await oci.tags("a")
+    with token_registry(tmp_path) as (registry, tokens):
+        async with client(registry, login=login) as oci:
+            digest = await store(oci)
+            assert await read(oci) == DATA
+            assert len(tokens.calls) == 2
+            assert await oci.mount_blob("b", BLOB.digest, "a")
+            await oci.delete_manifest("a", digest)
+        async with client(registry, login=Login(username=USER, password="no")) as oci:
+            with pytest.raises(AccessDenied):
+                await oci.tags("a")
 
 
 async def test_a_token_that_has_expired_is_replaced(registry):

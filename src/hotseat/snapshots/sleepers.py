@@ -97,9 +97,10 @@ async def expired(store: SnapshotStore, function: Key, before: datetime) -> Asyn
 
     async def examine(digest: str) -> Sleeper | None:
         sleeper = await _look_up(store, function, digest)
-        written = sleeper.latest.written_at if sleeper and sleeper.latest else now()
-        if written < before:
+        latest = sleeper.latest if sleeper else None
+        if latest and latest.written_at < before:
             return sleeper
+        written = latest.written_at if latest else now()
         with contextlib.suppress(SnapshotUnavailable):
             await ages.add(f"{digest}-{int(written.timestamp())}")
             for seconds in set(noted.get(digest, ())) - {int(written.timestamp())}:

@@ -75,7 +75,10 @@ class Layout:
         entry = self.entries().get(tag)
         body = self._manifest(entry.digest) if entry else None
         if entry and body is not None and digest_of(body) != entry.digest:
-            raise SnapshotCorrupt(f"{self.blob(entry.digest)} does not match its digest")
+            raise SnapshotCorrupt(
+                f"the manifest of oci:{self.path}:{tag} does not match its digest; "
+                "restore an older snapshot"
+            )
         return body
 
     def pin(self, digest: str, size: int | None = None) -> bool:
@@ -117,7 +120,10 @@ class Layout:
                 raise Overtaken(f"others keep writing to {self.path}; try again")
             for blob, size in named.items():
                 if _size(self.blob(blob)) != size:
-                    raise SnapshotCorrupt(f"{self.blob(blob)} is missing or has the wrong size")
+                    raise SnapshotCorrupt(
+                        f"{self.blob(blob)} is missing or has the wrong size; "
+                        "use a snapshot that does not need it"
+                    )
             if self._manifest(digest) != body:
                 with staged(self._pending, [body]) as file:
                     file.rename(self.blob(digest))
