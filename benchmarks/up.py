@@ -35,8 +35,12 @@ class Up:
         return psutil.Process(self.child.process.pid)
 
     @property
+    def routers(self) -> list[psutil.Process]:
+        return [child for child in self.controller.children() if "router" in child.cmdline()]
+
+    @property
     def router(self) -> psutil.Process:
-        routers = [child for child in self.controller.children() if "router" in child.cmdline()]
+        routers = self.routers
         if len(routers) != 1:
             raise CannotMeasure(f"hotseat up has {len(routers)} router processes, not one")
         return routers[0]
@@ -54,7 +58,7 @@ class Up:
 
 @contextlib.contextmanager
 def hotseat_up(
-    folder: Path, pool: Mapping[str, object], function: Mapping[str, object]
+    folder: Path, pool: Mapping[str, object], function: Mapping[str, object], workers: int = 1
 ) -> Iterator[Up]:
     """Yields as soon as it is spawned. `pool` and `function` are the two resources' specs."""
     function = {"pool": "pool", "idleTimeout": "never", "scale": {"max": 1}, **function}
@@ -67,7 +71,7 @@ def hotseat_up(
     while api_port == port:
         api_port = free_port()
     command = [*_HOTSEAT, "up", "--host", HOST, "--port", str(port), "--api-port", str(api_port)]
-    command += ["--workers", "1", "--shutdown-timeout", "2s"]
+    command += ["--workers", str(workers), "--shutdown-timeout", "2s"]
     child = None
     spawned_at = time.perf_counter()
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from benchmarks.figures import Figure, Run
-from benchmarks.parts import claims, first_response, footprint, large_response, warm_request
+from benchmarks.parts import claims, first_response, footprint, large_response, slots, warm_request
 
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
@@ -11,4 +11,5 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "first-response": first_response.measure,
     "footprint": footprint.measure,
     "claims": claims.measure,
+    "slots": slots.measure,
 }

@@ -120,3 +120,17 @@ async def test_a_source_of_variables_that_is_not_there_fails_the_start(backend):
     for source in (EnvSource(secret="absent"), EnvSource(file="/absent/.env")):
         with pytest.raises(StartFailed, match="envFrom"):
             await backend.instances.read_env(backend.namespace, [source])
+
+
+async def test_a_claimed_instance_gets_one_gate_which_the_next_controller_knows_too(backend):
+    with pytest.raises(Conflict):
+        await backend.instances.open_gate(await backend.warm())
+    instance = await claimed(backend)
+
+    first, second = await asyncio.gather(*(backend.instances.open_gate(instance) for _ in "ab"))
+
+    assert first.gate == second.gate not in (None, instance.port)
+    await backend.restart()
+    assert backend.instances.watch()[instance.key].gate == first.gate
+    with pytest.raises(Conflict):
+        await backend.instances.open_gate(await ended(backend, instance))

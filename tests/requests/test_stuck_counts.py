@@ -12,12 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import alive, function, pool, until
-
-WEBSOCKET = (
-    "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
-    "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n"
-)
-UPLOAD = "Content-Length: 1000000000\r\n"
+from harness.diary import UPLOAD, WEBSOCKET, answer_on, head
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +27,13 @@ def server(module_up, held):
     return module_up(
         pool(warm={"min": 6}),
         function(idleTimeout="500ms", env={"HOLD_START": str(held)}, **patient),
+        function("limited", concurrency=1, scale={"max": 1}, idleTimeout="500ms", **patient),
         env={"PYTHONPATH": str(Path(__file__).parent / "faults")},
     )
 
 
-def begin(server, tenant, query="", lines=""):
-    head = f"GET /fn/app/?{query} HTTP/1.1\r\nHost: x\r\nX-Hotseat-Tenant: {tenant}\r\n{lines}\r\n"
-    return server.connect(head.encode())
+def begin(server, tenant, query="", lines="", function="app"):
+    return server.connect(head(function, tenant, query, lines))
 
 
 def counts(server):
@@ -128,3 +123,26 @@ def test_an_exception_at_any_step_ends_only_its_own_request(server, release):
         when, name = step.split("&")[0].split("=")
         assert f"injected {'after' if 'after' in when else 'before'} {name}\n" in server.output
     server.write("up.log", "")  # The harness fails on a traceback, and these were asked for.
+
+
+def test_whatever_becomes_of_a_request_that_has_its_turn_the_slot_goes_to_the_next(server, release):
+    def ask(query, lines=""):
+        return begin(server, "turns", query, lines, "limited")
+
+    holder = ask(f"until={release}")
+    until(lambda: counts(server) == {"turns": (0, 1)})
+    steps = ["Usher._forward", "Exchange._send", "UpstreamConnection._read_head", "Exchange.respond"]
+    spoiled = [ask(f"{when}={step}") for step in steps for when in ("raise", "raise-after")]
+    leavers = [ask(""), ask("", UPLOAD), ask("", WEBSOCKET)]
+    last = ask("")
+    until(lambda: counts(server) == {"turns": (len(spoiled) + len(leavers) + 1, 1)})
+
+    for leaver in leavers:
+        leaver.close()
+    release.touch()
+
+    assert (answer_on(holder).status, answer_on(last).status) == (200, 200)
+    assert_all_is_let_go(server)
+    for caller in spoiled:
+        caller.close()
+    server.write("up.log", "")

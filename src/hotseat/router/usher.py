@@ -55,13 +55,20 @@ class Usher:
         queue.watch()
 
     def send(self, exchange: Exchange, instance: Instance, turn: bytes = b"") -> None:
-        place: Place = exchange.memo
+        """Whatever goes wrong, the request is out of the others' way afterwards."""
         self._queue.leave(exchange)
+        if turn and instance.turns is not None:
+            exchange.memo.reservation = instance.turns, turn
+        try:
+            self._forward(exchange, instance, turn)
+        except Exception:
+            exchange.caller.crash()
+
+    def _forward(self, exchange: Exchange, instance: Instance, turn: bytes) -> None:
+        place: Place = exchange.memo
         if instance.limit:
             exchange.provisional = confirm = exchange.may_be_long
             exchange.request_headers = place.headers + instance.claim_header(turn, confirm=confirm)
-            if turn and instance.turns is not None:
-                place.reservation = instance.turns, turn
         headers = instance.reused
         if place.number < instance.first_place:
             headers = instance.response_headers(instance.endpoint.start)

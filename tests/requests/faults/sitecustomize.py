@@ -38,6 +38,7 @@ def _install():
     from hotseat.proxy.exchange import Exchange
     from hotseat.proxy.upstream import UpstreamConnection
     from hotseat.router.seat import Seat
+    from hotseat.router.usher import Usher
 
     connect = Exchange._connect
 
@@ -49,6 +50,7 @@ def _install():
     Exchange._connect = connect_or_hang
     for cls, names in {
         Seat: "take _hold failed ended",
+        Usher: "_forward",
         Exchange: "_connect _send feed respond switch_protocols finish tick",
         UpstreamConnection: "_read_head _complete",
     }.items():
