@@ -131,7 +131,12 @@ def test_whatever_becomes_of_a_request_that_has_its_turn_the_slot_goes_to_the_ne
 
     holder = ask(f"until={release}")
     until(lambda: counts(server) == {"turns": (0, 1)})
-    steps = ["Usher._forward", "Exchange._send", "UpstreamConnection._read_head", "Exchange.respond"]
+    steps = [
+        "Usher._forward",
+        "Exchange._send",
+        "UpstreamConnection._read_head",
+        "Exchange.respond",
+    ]
     spoiled = [ask(f"{when}={step}") for step in steps for when in ("raise", "raise-after")]
     leavers = [ask(""), ask("", UPLOAD), ask("", WEBSOCKET)]
     last = ask("")
