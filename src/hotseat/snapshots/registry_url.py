@@ -4,7 +4,21 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.references import is_host, is_repository
 from hotseat.model.text import quoted
 from hotseat.snapshots.docker_config import login_for
-from hotseat.wire.agent_calls import RegistryAccess
+from hotseat.wire.agent_calls import RegistryAccess, StoreAccess
+
+# A repository's name ends at 255 characters, of which a seat's own part may take 167.
+_MAX_PREFIX_CHARACTERS = 88
+
+
+def parse_store(url: str, docker_config: bytes | None, ca: bytes | None) -> StoreAccess:
+    """Raises InvalidInput."""
+    registry, prefix = parse_registry(url, docker_config, ca)
+    if len(prefix) > _MAX_PREFIX_CHARACTERS:
+        raise InvalidInput(
+            "the registry's path leaves no room for a seat's name; "
+            f"shorten it to {_MAX_PREFIX_CHARACTERS} characters"
+        )
+    return StoreAccess(registry=registry, prefix=prefix)
 
 
 def parse_registry(

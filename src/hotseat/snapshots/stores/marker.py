@@ -24,13 +24,17 @@ def require_marker(store: str, shown: str | None, expected: str | None) -> None:
         raise SnapshotUnavailable(
             f"this installation has recorded no marker for {store} yet; try again once it has"
         )
+    adopting = (
+        f"to use it all the same, start with --adopt-store {expected} "
+        "(in the chart, registry.adoptStore), and seats without a snapshot there start empty"
+    )
     if shown is None:
         raise SnapshotUnavailable(
             f"{store} has no marker, so it was emptied or is not the store that holds this "
-            "installation's snapshots; correct its address, or restore its contents"
+            f"installation's snapshots; correct its address, or restore its contents; {adopting}"
         )
     if shown != expected:
         raise SnapshotUnavailable(
             f"{store} has the marker {shown}, but this installation's snapshots are in the store "
-            f"with {expected}; correct its address"
+            f"with {expected}; correct its address; {adopting}"
         )

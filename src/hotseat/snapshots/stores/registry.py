@@ -7,12 +7,11 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from hotseat.model.errors import InvalidInput
 from hotseat.snapshots.credential_helper import CredentialHelper
 from hotseat.snapshots.docker_config import helper_for
 from hotseat.snapshots.oci import digest_of
 from hotseat.snapshots.registry_transport import Logins
-from hotseat.snapshots.registry_url import parse_registry
+from hotseat.snapshots.registry_url import parse_store
 from hotseat.snapshots.stores.protocol import Index, Layer, Repository, Written
 from hotseat.snapshots.stores.registry_index import RegistryIndex
 from hotseat.snapshots.stores.registry_root import RegistryRoot
@@ -21,8 +20,6 @@ from hotseat.wire.agent_calls import StoreAccess
 
 PATIENCE_SECONDS = 20
 
-# A repository's name ends at 255 characters, of which a seat's own part may take 167.
-_MAX_PREFIX_CHARACTERS = 88
 _MAX_DOUBTS = 10_000
 
 
@@ -56,15 +53,10 @@ class RegistryStore:
 
         `run_helpers` is only for a Docker config that was written on and for this machine.
         """
-        registry, prefix = parse_registry(url, docker_config, ca)
-        if len(prefix) > _MAX_PREFIX_CHARACTERS:
-            raise InvalidInput(
-                "the registry's path leaves no room for a seat's name; "
-                f"shorten it to {_MAX_PREFIX_CHARACTERS} characters"
-            )
-        helper = helper_for(docker_config, registry.host) if run_helpers else None
+        access = parse_store(url, docker_config, ca)
+        helper = helper_for(docker_config, access.registry.host) if run_helpers else None
         return cls(
-            StoreAccess(registry=registry, prefix=prefix, marker=marker),
+            replace(access, marker=marker),
             logins=CredentialHelper(*helper).login if helper else None,
         )
 
