@@ -32,7 +32,12 @@ _FAILURES = (
 @click.argument("parts", metavar="[PART]...", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--quick", is_flag=True, help="Fewer and shorter rounds.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def main(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
+@click.option(
+    "--trace",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The calls that the idling part replays.",
+)
+def main(parts: tuple[str, ...], quick: bool, as_json: bool, trace: Path | None) -> None:
     """Measure Hotseat beside nginx, Traefik and uvicorn; by default every part.
 
     Exits with 1 if something could not be measured. A missed target is only reported.
@@ -47,18 +52,18 @@ def main(parts: tuple[str, ...], quick: bool, as_json: bool) -> None:
     results: dict[str, list[Figure]] = {}
     try:
         for part in dict.fromkeys(parts or PARTS):
-            results[part] = _measure(part, peers, quick)
+            results[part] = _measure(part, peers, quick, trace)
     finally:
         if results:
             render = report.as_json if as_json else report.as_table
             click.echo(render(results, peers.versions, quick))
 
 
-def _measure(part: str, peers: Peers, quick: bool) -> list[Figure]:
+def _measure(part: str, peers: Peers, quick: bool, trace: Path | None) -> list[Figure]:
     click.echo(f"measuring {part}", err=True)
     with tempfile.TemporaryDirectory(prefix="hotseat-bench-") as folder:
         try:
-            return PARTS[part](Run(Path(folder), peers, quick))
+            return PARTS[part](Run(Path(folder), peers, quick, trace))
         except _FAILURES as error:
             raise click.ClickException(f"{part}: {str(error) or repr(error)}") from None
 

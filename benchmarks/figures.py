@@ -18,6 +18,7 @@ class Run:
     folder: Path
     peers: Peers
     quick: bool
+    trace: Path | None = None
 
 
 @dataclass(frozen=True)

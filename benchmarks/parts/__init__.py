@@ -3,7 +3,15 @@
 from collections.abc import Callable
 
 from benchmarks.figures import Figure, Run
-from benchmarks.parts import claims, first_response, footprint, large_response, slots, warm_request
+from benchmarks.parts import (
+    claims,
+    first_response,
+    footprint,
+    idling,
+    large_response,
+    slots,
+    warm_request,
+)
 
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
@@ -12,4 +20,5 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "footprint": footprint.measure,
     "claims": claims.measure,
     "slots": slots.measure,
+    "idling": idling.measure,
 }

@@ -7,7 +7,7 @@ import click
 
 _QUIET_SECONDS = 2.0
 _TERMINAL_SECONDS = 0.2
-_LOG_SECONDS = 5.0
+_LOG_SECONDS = 10.0
 
 
 class ProgressLine:

@@ -155,7 +155,7 @@ def replay(
                 trace = read_trace(Lines(file, name), dialect, seed, max_calls, progress.show)
         except OSError as error:
             raise InvalidInput(f"{name}: {error.strerror or error}") from None
-        results = compare(trace, policies, start_time.seconds, progress.show)
+        results = compare(trace, policies, start_time.seconds, seed, progress.show)
     best = cheapest(results, cold_start_price.seconds)
     whole = report.Report(trace, results, best, seed, start_time, cold_start_price)
     for note in whole.notes:

@@ -97,8 +97,8 @@ class Calls:
 
     def trace(self, progress: Progress) -> Trace:
         seats = [
-            Seat(key, timer, activity.of_calls(times, durations, self._first))
-            for key, (timer, times, durations) in self._sample.drained(progress)
+            Seat(timer, activity.of_calls(times, durations, self._first))
+            for _, (timer, times, durations) in self._sample.drained(progress)
         ]
         return Trace(seats, self._last - self._first, self._sample.share, list(self._notes()))
 

@@ -10,7 +10,7 @@ from hotseat.replay.comparing import Result
 
 _ROWS, _COLUMNS = 14, 60
 _WIDTH, _HEIGHT = 720, 460
-_LEFT, _RIGHT, _TOP, _BOTTOM = 84, 660, 76, 400
+_LEFT, _RIGHT, _TOP, _BOTTOM = 96, 660, 76, 400
 _FIXED, _AUTO, _INK, _GRID = "#4263a3", "#c2410c", "#333", "#e4e4e4"
 _UPRIGHT = 'transform="rotate(-90)"'
 

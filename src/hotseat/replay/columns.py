@@ -48,7 +48,7 @@ UNITS = {
     }.items()
     for name in names.split()
 }
-_SUFFIX = re.compile(rf"(.+?)(?:in|epoch|unix)?(?:({'|'.join(UNITS)})|utc)")
+_SUFFIX = re.compile(rf"({'|'.join(_RANKED)})(?:in|epoch|unix)?(?:({'|'.join(UNITS)})|utc)")
 _MINUTE = re.compile(r"(?:minute|min|m|x)?[ _]?([0-9]{1,7})(?:\.0+)?(?:[ _]?(?:minute|min))?")
 
 
@@ -101,15 +101,15 @@ def roles_of(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, Colu
 
 
 def is_timer(cells: Sequence[str], trigger: Column | None) -> bool:
-    return trigger is not None and cells[trigger.place].strip().lower() == "timer"
+    return trigger is not None and cells[trigger.place].lstrip().lower().startswith("timer")
 
 
 def _known(name: str) -> tuple[str, int, str | None] | None:
     """The role that a name stands for, its rank, and the unit that it names."""
-    name = plain(name)
-    if name in _RANKED:
-        return *_RANKED[name], None
-    match = _SUFFIX.fullmatch(name)
-    if match and match[1] in _RANKED:
-        return *_RANKED[match[1]], UNITS.get(match[2])
-    return None
+    if plain(name) in _RANKED:
+        return *_RANKED[plain(name)], None
+    match = _SUFFIX.fullmatch(plain(name))
+    if match is None:
+        return None
+    is_plural = match[2] == "s" and re.search("([a-z]s|[A-Z]S)$", name.strip())
+    return *_RANKED[match[1]], None if is_plural else UNITS.get(match[2])

@@ -38,9 +38,9 @@ class Result(NamedTuple):
 
 
 def compare(
-    trace: Trace, policies: Sequence[Policy], start_seconds: float, progress: Progress
+    trace: Trace, policies: Sequence[Policy], start_seconds: float, seed: int, progress: Progress
 ) -> list[Result]:
-    return [_replay(trace, policy, start_seconds, progress) for policy in policies]
+    return [_replay(trace, policy, start_seconds, seed, progress) for policy in policies]
 
 
 def cheapest(results: Sequence[Result], cold_start_seconds: float = COLD_START_SECONDS) -> Result:
@@ -50,14 +50,15 @@ def cheapest(results: Sequence[Result], cold_start_seconds: float = COLD_START_S
     )
 
 
-def _replay(trace: Trace, policy: Policy, start_seconds: float, progress: Progress) -> Result:
+def _replay(
+    trace: Trace, policy: Policy, start_seconds: float, seed: int, progress: Progress
+) -> Result:
     total, timers, others = Cost(), Cost(), Cost()
     claims, releases = array("d"), array("d")
     done, work = 0, sum(len(seat.activity.begins) for seat in trace.seats)
     for seat in trace.seats:
         progress(f"replaying {policy.spelling}", done / work)
-        # Not the seed that placed the calls, or how late one is heard of would follow from that.
-        lateness = Random(f"late {seat.key}")
+        lateness = Random(f"{seed} {seat.activity.begins[0]:.3f}")
         outcome = simulate(seat.activity, policy, start_seconds, trace.seconds, lateness)
         total.add(outcome, 1 / trace.share)
         (timers if seat.timer else others).add(outcome, 1 / trace.share)

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Mapping
+from itertools import pairwise
 from random import Random
 
 from hotseat.model.text import quoted
@@ -27,14 +28,18 @@ class Counts:
         max_calls: int,
     ) -> None:
         minutes = minutes_of(table.header)
-        if len(dict(minutes)) < len(minutes):
-            raise ValueError("two columns are headed by the same minute; number them on")
+        for (minute, _), (following, _) in pairwise(minutes):
+            if following != minute + 1:
+                problem = f"after minute {minute} comes {following}"
+                raise ValueError(f"{problem}; the Azure format has one column for each minute")
         self._header = table.header
         self._minutes = [(minute - minutes[0][0], place) for minute, place in minutes]
         self._trigger = roles.get("trigger")
         names = {plain(name): place for place, name in enumerate(table.header)}
         self._names = [names[name] for name in ("hashowner", "hashapp") if name in names]
         self._names += [roles[role].place for role in ("function", "tenant") if role in roles]
+        used = {*self._names, *(place for _, place in minutes), *(c.place for c in roles.values())}
+        self._unused = [n for place, n in enumerate(table.header) if place not in used and n]
         texts = {cells[place] for _, cells in head for _, place in minutes}
         self._mark = dialect.decimal_mark or numbers.decimal_mark(texts)
         self._duration = dialect.default_duration
@@ -68,5 +73,7 @@ class Counts:
         seats = []
         for key, (timer, minutes, counts) in self._sample.drained(progress):
             pairs = zip(minutes, counts, strict=True)
-            seats.append(Seat(key, timer, activity.of_counts(pairs, self._duration, Random(key))))
-        return Trace(seats, 60.0 * (self._minutes[-1][0] + 1), self._sample.share, [])
+            seats.append(Seat(timer, activity.of_counts(pairs, self._duration, Random(key))))
+        unused = f"columns that are not read: {quoted(', '.join(self._unused))}"
+        seconds = 60.0 * len(self._minutes)
+        return Trace(seats, seconds, self._sample.share, [unused] if self._unused else [])

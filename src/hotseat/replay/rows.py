@@ -15,6 +15,7 @@ from hotseat.replay.lines import Lines
 
 _MAX_TITLE_LINES = 50
 _RECORDS_THAT_NAME_COLUMNS = 10_000
+_MAX_KEYS = 2000
 _SEPARATORS = ",;\t| "
 _NO_COLUMNS = (
     "a trace needs columns such as time, function, tenant and duration, or the Azure format's "
@@ -92,24 +93,27 @@ def _csv_rows(
 def _json_table(lines: Lines, text: Iterable[str], chosen: Mapping[str, str]) -> Table:
     records = _records(lines, text)
     head = list(islice(records, _RECORDS_THAT_NAME_COLUMNS))
-    header = list(dict.fromkeys(key for _, record in head for key in record))
+    plain_key = functools.lru_cache(1024)(plain)
+    names = {plain_key(key): key for _, record in head for key in record}
+    header = list(names.values())
     if not is_header(header, chosen):
         raise lines.mistake(head[0][0], f"the keys are {quoted(', '.join(header))}; {_NO_COLUMNS}")
-    rows = ((n, [_cell(record.get(key)) for key in header]) for n, record in chain(head, records))
-    return Table(head[0][0], header, rows)
+    if len(header) > _MAX_KEYS:
+        raise lines.mistake(head[0][0], f"there are more than {_MAX_KEYS} keys; drop the others")
+
+    def cells(record: dict[str, object]) -> list[str]:
+        values = {plain_key(key): value for key, value in record.items() if value is not None}
+        return [str(values.get(name, "")) for name in names]
+
+    return Table(head[0][0], header, ((n, cells(record)) for n, record in chain(head, records)))
 
 
 def _records(lines: Lines, text: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
     decode = msgspec.json.Decoder(dict[str, object]).decode
-    plain_key = functools.lru_cache(1024)(plain)
     for line in text:
         if line.strip():
             try:
                 record = decode(line)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise lines.mistake(lines.number, f"{error}; give one object a line") from None
-            yield lines.number, {plain_key(key): value for key, value in record.items()}
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else str(value)
+            yield lines.number, record

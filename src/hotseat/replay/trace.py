@@ -9,7 +9,6 @@ Progress = Callable[[str, float | None], None]  # what is being done, and how mu
 
 
 class Seat(NamedTuple):
-    key: int
     timer: bool
     activity: Activity
 
