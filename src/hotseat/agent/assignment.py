@@ -1,5 +1,6 @@
 """Turning a claimed instance into its seat's server."""
 
+import contextlib
 import os
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Protocol
@@ -8,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.resources import Code, Program, Runtime
+from hotseat.snapshots.keeping import require_untouched
 from hotseat.wire import assigning
 from hotseat.wire.control import Answer, Assignment, InstanceFolder
 
@@ -51,10 +53,10 @@ async def assign(
     ask: Ask,
 ) -> None:
     """Return once the instance serves this program. Raises StartFailed."""
-    if instance.runtime is Runtime.HTTP:
-        _check_untouched(folder)
+    if instance.runtime is Runtime.HTTP and not instance.epoch:
+        require_untouched(folder)  # For a stateful one, the restore has seen to it.
     if program.code is not None:
-        await _place(program.code, folder, source)
+        await _place(program.code, folder, source, stateful=instance.epoch > 0)
     if instance.runtime is Runtime.HTTP:
         return
     try:
@@ -74,23 +76,18 @@ def download_name(code: Code) -> str | None:
     return unquote(urlsplit(code.url).path.rpartition("/")[2]) if code.url else None
 
 
-async def _place(code: Code, folder: InstanceFolder, source: CodeSource) -> None:
+async def _place(code: Code, folder: InstanceFolder, source: CodeSource, *, stateful: bool) -> None:
     try:
         await source.place(code, folder.code)
         for name in os.listdir(folder.code):
             if name != "__pycache__":
-                os.symlink(f"../code/{name}", os.path.join(folder.workspace, name))
+                # A saved file of the tenant's own wins.
+                with contextlib.suppress(FileExistsError):
+                    os.symlink(f"../code/{name}", os.path.join(folder.workspace, name))
+        if stateful:
+            os.close(os.open(folder.code_placed, os.O_CREAT | os.O_EXCL))
     except (HotseatError, OSError) as error:
         raise StartFailed("its code cannot be put in place", str(error)) from None
-
-
-def _check_untouched(folder: InstanceFolder) -> None:
-    if names := os.listdir(folder.workspace):
-        raise StartFailed(
-            "its server wrote to the workspace before its first request",
-            f"HOTSEAT_WORKSPACE already holds {', '.join(sorted(names)[:5])}; "
-            "a warm server must leave it alone",
-        )
 
 
 def _assignment(

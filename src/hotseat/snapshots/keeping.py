@@ -5,13 +5,18 @@ released. It is after that, when nothing writes any more, that its workspace is 
 the pod's agent before the pod goes, or on one machine by `conclude`.
 """
 
+import os
 from datetime import datetime
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
 from hotseat.model.resources import Value
-from hotseat.snapshots.snapshot import Snapshot
+from hotseat.wire.control import InstanceFolder
+
+if TYPE_CHECKING:  # A pod's agent starts without it.
+    from hotseat.snapshots.snapshot import Snapshot
 
 
 class Terms(Value, frozen=True, kw_only=True):
@@ -50,9 +55,19 @@ class Keeper(Protocol):
         """Whether an instance that has gone left a workspace that is not saved yet. The next
         instance may then be restored from it, under the same epoch and without the store."""
 
-    async def conclude(self, seat: SeatKey, epoch: int, terms: Terms) -> Snapshot | None:
+    async def conclude(self, seat: SeatKey, epoch: int, terms: Terms) -> "Snapshot | None":
         """For an epoch whose instance has gone: save what it left, and give the seat's latest
         snapshot. That is not `final` if the last writes were lost."""
 
     async def discard(self, seat: SeatKey) -> None:
         """Remove whatever is kept of a deleted seat outside the store."""
+
+
+def require_untouched(folder: InstanceFolder) -> None:
+    """Raises StartFailed unless a warm instance's workspace is empty."""
+    if names := os.listdir(folder.workspace):
+        raise StartFailed(
+            "its server wrote to the workspace before its first request",
+            f"HOTSEAT_WORKSPACE already holds {', '.join(sorted(names)[:5])}; "
+            "a warm server must leave it alone",
+        )

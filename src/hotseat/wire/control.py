@@ -75,6 +75,7 @@ class InstanceFolder:
         self.root = os.fspath(root)
         self.code = os.path.join(root, "code")
         self.workspace = os.path.join(root, "workspace")
+        self.code_placed = os.path.join(root, "code-placed")  # its time counts
 
     @contextlib.contextmanager
     def control_socket(self) -> Iterator[str]:

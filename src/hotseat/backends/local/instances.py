@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import random
+import signal
 import sqlite3
 from collections.abc import AsyncIterator, Collection, Sequence
 from pathlib import Path
@@ -12,14 +13,17 @@ from msgspec.structs import replace
 
 from hotseat.backends.local import processes
 from hotseat.backends.local.env_sources import read_env
+from hotseat.backends.local.families import Family
 from hotseat.backends.local.gates import Gates
 from hotseat.backends.local.launcher import ExitStatus, Launcher
 from hotseat.backends.local.logs import Logs, rotate, tail
+from hotseat.backends.local.parking import Parking
 from hotseat.backends.local.ports import HOST, Ports
 from hotseat.backends.local.processes import Process
 from hotseat.backends.local.state_folder import StateFolder
+from hotseat.backends.local.transfers import Transfers
 from hotseat.backends.protocols import Conflict
-from hotseat.model.errors import StartFailed
+from hotseat.model.errors import InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
@@ -27,15 +31,19 @@ from hotseat.model.resources import EnvSource, PoolSpec, PoolVersion, Runtime
 from hotseat.model.values import from_json, now, to_json
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.tasks import Tasks
+from hotseat.snapshots import stillness
 from hotseat.snapshots.folders import remove_tree
 from hotseat.wire.assigning import ask, until_ready
 from hotseat.wire.control import InstanceFolder, Launch
 
 STOP_GRACE_SECONDS = 10
+# What a stateful server writes as it stops is kept.
+STATEFUL_STOP_GRACE_SECONDS = 30
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
 _ROTATE_SECONDS = 2
 _STATUS_SECONDS = 0.2
+_STRAYS_GRACE_SECONDS = 2
 
 
 class LocalInstances:
@@ -50,10 +58,13 @@ class LocalInstances:
         self._launchers: dict[Key, dict[str, Launcher]] = {}
         self._gates = Gates(ports, self._logs.unclaimed_path(Key("hotseat", "gates.parent")))
         self._gate_openings: dict[Key, asyncio.Task[None]] = {}
+        self._transfers = Transfers()
         self._tasks = Tasks()
+        self.parking = Parking(folder)
 
     async def adopt(self) -> None:
         """Take over what the last controller left. Those that died meanwhile show as ended."""
+        self.parking.recover()
         dead = set()
         for mark, body in self._db.execute(
             "SELECT process_started, body FROM instances"
@@ -61,6 +72,8 @@ class LocalInstances:
             instance = from_json(body, Instance)
             self._cache.put(instance.key, instance)
             self._ports.hold(instance.port)
+            if instance.epoch:
+                self.parking.adopt(instance, self.folder_of(instance))
             if instance.gate_port:
                 self._gates.adopt(instance.gate_port, self.folder_of(instance))
                 self._tasks.start(self._await_gates_end(instance.key, instance.gate_port))
@@ -78,7 +91,11 @@ class LocalInstances:
         known = {self.folder_of(instance).root for instance in self._cache.values()}
         for path in self._folder.instances.iterdir():
             if str(path) not in known:
+                self.parking.take(None, InstanceFolder(path))
                 await asyncio.to_thread(remove_tree, path)
+        for instance in self._cache.values():
+            if instance.epoch and (survivor := self._processes.get(instance.key)):
+                survivor.resume_group()  # A save may have been killed along with its guardian.
         self._logs.recover(self._cache.values())
         self._tasks.start(self._rotate_logs())
 
@@ -89,6 +106,7 @@ class LocalInstances:
         await self._tasks.close()
         await self._gates.close()
         await asyncio.gather(*(self.prune(pool, ()) for pool in list(self._launchers)))
+        await self.parking.close()
         self._ports.close()
 
     def folder_of(self, instance: Instance) -> InstanceFolder:
@@ -132,7 +150,22 @@ class LocalInstances:
         return claimed
 
     async def advance(self, instance: Instance, phase: Phase) -> Instance:
+        current = self._cache.get(instance.key)
+        if phase is Phase.SERVING and current and current.epoch and current.alive_in(Phase.CLAIMED):
+            self.parking.count_writes(current, self.folder_of(current))
         return self._move(instance.key, instance.phase, phase)
+
+    def holding(
+        self, instance: Instance, *phases: Phase
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """For work on its workspace, which a release cuts short. Raises InstanceGone."""
+        current = self._cache.get(instance.key)
+        if current is None or not current.alive_in(*phases):
+            raise InstanceGone("its instance had gone")
+        return self._transfers.running(instance.key)
+
+    def still(self, instance: Instance) -> contextlib.AbstractAsyncContextManager[None]:
+        return stillness.still(self._family(instance).pids)
 
     async def open_gate(self, instance: Instance) -> Instance:
         key = instance.key
@@ -147,11 +180,20 @@ class LocalInstances:
         return self._claimed(key)
 
     async def release(self, instance: Instance) -> None:
+        """The workspace of a stateful instance that has served is parked, never removed."""
         key = instance.key
+        stateful = key in self._cache and self._cache[key].epoch > 0
+        family = self._family(instance)
+        if stateful:
+            await self._transfers.bar(key)
+            await asyncio.to_thread(family.pids)  # While its children still have their parents.
         if process := self._processes.get(key):
             if not process.alive and not process.stopping and not self._cache[key].ended:
                 process.kill_group()  # It has only just died, and its watcher is about to go.
-            await process.stop(STOP_GRACE_SECONDS)
+            await process.stop(STATEFUL_STOP_GRACE_SECONDS if stateful else STOP_GRACE_SECONDS)
+        if stateful and (strays := await asyncio.to_thread(family.pids)):
+            stillness.send(strays, signal.SIGTERM)
+            await stillness.end(family.pids, _STRAYS_GRACE_SECONDS)
         if life := self._lives.pop(key, None):
             life.cancel()
             await asyncio.wait([life])
@@ -160,10 +202,12 @@ class LocalInstances:
             return
         if gate_port := self._cache[key].gate_port:
             await self._gates.stop(gate_port)
+        self.parking.take(self._cache.get(key), self.folder_of(instance))
         await asyncio.to_thread(remove_tree, Path(self.folder_of(instance).root))
         self._logs.ended(self._cache.get(key, instance))
         self._db.execute("DELETE FROM instances WHERE (namespace, name) = (?, ?)", key)
         self._processes.pop(key, None)
+        self._transfers.forget(key)
         if key in self._cache:
             self._ports.free(instance.port)
             if gate_port:
@@ -175,9 +219,11 @@ class LocalInstances:
 
         async def kill_when_hurried() -> None:
             await hurry.wait()
-            for process in self._processes.values():
-                if process.stopping:
-                    process.kill_group()
+            while True:  # A stateful one begins to stop a moment after the others.
+                for process in self._processes.values():
+                    if process.stopping:
+                        process.kill_group()
+                await asyncio.sleep(_STATUS_SECONDS)
 
         releases = asyncio.gather(*map(self.release, list(self._cache.values())))
         killing = self._tasks.start(kill_when_hurried())
@@ -204,6 +250,9 @@ class LocalInstances:
         self, function: Key, tenant: str | None, *, follow: bool
     ) -> AsyncIterator[list[LogLine]]:
         return self._logs.read(function, tenant, follow=follow)
+
+    def _family(self, instance: Instance) -> Family:
+        return Family(self.folder_of(instance), self._processes.get(instance.key))
 
     def _move(self, key: Key, source: Phase, target: Phase, **changes: Claim) -> Instance:
         current = self._cache.get(key)
@@ -252,6 +301,7 @@ class LocalInstances:
         pid, status = await launcher.launch(self._describe(instance, version.spec))
         self._processes[instance.key] = Process(pid, processes.started(pid) or "ended")
         self._save(replace(self._cache[instance.key], pid=pid))
+        self._family(instance).found()
         launcher.recorded(pid)
         return status
 

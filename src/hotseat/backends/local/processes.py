@@ -27,7 +27,7 @@ def started(pid: int) -> str | None:
                 fields = file.read().rpartition(b")")[2].split()
         except (FileNotFoundError, ProcessLookupError):
             return None
-        return None if fields[0] in b"ZX" else f"{_boot_id()}:{int(fields[19])}"
+        return None if fields[0] in b"ZX" else f"{boot_id()}:{int(fields[19])}"
     try:
         process = psutil.Process(pid)
         return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
@@ -36,7 +36,9 @@ def started(pid: int) -> str | None:
 
 
 @functools.cache
-def _boot_id() -> str:
+def boot_id() -> str:
+    if sys.platform != "linux":
+        return str(int(psutil.boot_time()))
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
@@ -96,6 +98,9 @@ class Process:
         """For use while it lives or just after: the kernel gives its id to no new process while
         the group has members, nor for a long while afterwards."""
         self._signal_group(signal.SIGKILL)
+
+    def resume_group(self) -> None:
+        self._signal_group(signal.SIGCONT)
 
     def _group_lives(self) -> bool:
         # A zombie can be signalled, and under some containers' first process it stays for good.

@@ -33,6 +33,10 @@ class StateFolder:
         self.instances = self.root / "instances"
         self.logs = self.root / "logs"
         self.code = self.root / "code"
+        # These three are made when a stateful seat first needs them.
+        self.snapshots = self.root / "snapshots"
+        self.workspaces = self.root / "workspaces"
+        self.set_aside = self.root / "set-aside"
         self._server = self.root / "server.json"
         self._token = self.root / "token"
 

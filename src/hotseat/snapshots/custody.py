@@ -1,0 +1,122 @@
+"""One instance's workspace during one epoch: what an agent does with it, on either backend."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotseat.snapshots import workspace
+from hotseat.snapshots.code_writes import code_writes
+from hotseat.snapshots.history import Fenced, History
+from hotseat.snapshots.keeping import Saved, Terms
+from hotseat.snapshots.snapshot import Origin, Snapshot
+from hotseat.snapshots.stores.protocol import SnapshotCorrupt
+from hotseat.snapshots.together import both
+from hotseat.snapshots.workspace.saving import Still
+from hotseat.wire.control import InstanceFolder
+
+_FINAL_ALLOWANCE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Custody:
+    """Keeps nothing between calls but a cache in `scratch`, so another process may take over."""
+
+    history: History
+    epoch: int
+    folder: InstanceFolder
+    scratch: Path
+
+    async def restore(self, holder: str) -> Saved:
+        """Begin the epoch and fill the empty workspace. After a failure that is empty again."""
+        base = await self.history.begin(self.epoch, holder)
+        if base.layers:
+            # What could once be saved must wake, whatever the limit has become.
+            await workspace.restore(
+                base.layers,
+                self.history.blobs,
+                Path(self.folder.workspace),
+                scratch=self.scratch,
+                max_bytes=sys.maxsize,
+            )
+        return Saved(tag=base.tag, saved_at=base.saved_at, workspace_bytes=base.workspace_bytes)
+
+    async def save(self, terms: Terms, still: Still) -> Saved:
+        snapshot, saved = await self._save(await self._base(), terms.max_bytes, still)
+        return Saved(
+            tag=snapshot.tag,
+            saved_at=snapshot.saved_at,
+            workspace_bytes=saved.workspace_bytes,
+            changed=saved.changed,
+            sent_bytes=saved.sent_bytes,
+            code_writes=await asyncio.to_thread(code_writes, self.folder),
+        )
+
+    async def save_for_good(self, terms: Terms) -> Snapshot:
+        """Once nothing writes any more. Nobody can delete files now, so the limit is lenient."""
+        base = await self._base()
+        usual_bytes = max(terms.max_bytes, base.workspace_bytes if base else 0)
+        return (await self._save(base, 2 * usual_bytes + _FINAL_ALLOWANCE_BYTES, None))[0]
+
+    async def _base(self) -> Snapshot | None:
+        async def readable() -> Snapshot | None:
+            with contextlib.suppress(SnapshotCorrupt):
+                return await self.history.latest()
+            return None
+
+        # Before anything is pushed, or a deleted seat's data would be back in the store.
+        highest, base = await both(self.history.highest_epoch(), readable())
+        if highest > self.epoch:
+            raise Fenced(f"epoch {self.epoch} is over: the seat has gone on to epoch {highest}")
+        return base
+
+    async def _save(
+        self, base: Snapshot | None, max_bytes: int, still: Still | None
+    ) -> tuple[Snapshot, workspace.Saved]:
+        saved = await workspace.save(
+            Path(self.folder.workspace),
+            self.history.blobs,
+            previous=base.layers if base else (),
+            scratch=self.scratch,
+            max_bytes=max_bytes,
+            leave_out=code_names(self.folder),
+            still=still,
+        )
+        final = still is None
+        if base and not saved.changed and (base.epoch, base.final) == (self.epoch, final):
+            return base, saved
+        snapshot = await self.history.commit(
+            self.epoch, saved.layers, final=final, workspace_bytes=saved.workspace_bytes
+        )
+        return snapshot, saved
+
+
+def code_names(folder: InstanceFolder) -> list[str]:
+    with contextlib.suppress(OSError):
+        return os.listdir(folder.code)
+    return []
+
+
+async def close_unused(history: History, epoch: int) -> Snapshot | None:
+    """For an epoch in which nothing was served: record that nothing was lost. Gives the latest."""
+    latest = await history.latest()
+    if latest and (latest.epoch, latest.origin) == (epoch, Origin.WOKEN) and latest.from_final:
+        with contextlib.suppress(Fenced, SnapshotCorrupt):
+            return await history.commit(
+                epoch,
+                latest.layers,
+                final=True,
+                workspace_bytes=latest.workspace_bytes,
+                notes=latest.notes,
+            )
+        return await history.latest()
+    return latest
+
+
+async def was_overruled(history: History, epoch: int) -> bool:
+    """Whether a fenced epoch was ended on purpose: by a deletion or a restore, not a wake."""
+    found = await history.list()
+    later = [each for each in found if isinstance(each, Snapshot) and each.epoch > epoch]
+    return not found or bool(later and later[-1].origin in (Origin.RESTORED, Origin.FORKED))
