@@ -18,7 +18,7 @@ class Place:
     """Where one store lies. Each `open` stands for another process."""
 
     def __init__(self):
-        self.opened = []
+        self.opened, self._marker = [], None
 
     def open(self, marker=None, **options):
         self.opened.append(store := self._store(marker, **options))
@@ -26,7 +26,8 @@ class Place:
 
     async def store(self, **options):
         store = self.open(**options)
-        store.expect(await store.create_marker())
+        self._marker = self._marker or await store.create_marker()
+        store.expect(self._marker)
         return store
 
     async def history(self, **options):

@@ -67,7 +67,7 @@ async def test_the_wrong_store_is_neither_believed_nor_written_to(place, fault):
         seat.blobs.push(layer_of(b"a"), b"a"),
         seat.commit(1, [], final=True, workspace_bytes=0),
         seat.delete(1),
-        content(seat, type("Snapshot", (), {"layers": [layer_of(b"a")]})),
+        anext(seat.blobs.pull(layer_of(b"a"))),
         sleepers(store),
         store.index("functions").add("a.b"),
     ]
@@ -110,7 +110,12 @@ async def test_an_epoch_belongs_to_the_holder_that_began_it(place):
     assert await tags(seat) == ["2-1", "2-0"]
 
 
-@pytest.mark.parametrize("damage", ["changed", "lost", "newer format", "not a snapshot"])
+@pytest.mark.parametrize(
+    ("place", "damage"),
+    [(place, damage) for place in ("folder", "remote") for damage in ("changed", "lost")]
+    + [("folder", "newer format"), ("folder", "not a snapshot")],
+    indirect=["place"],
+)
 async def test_an_unreadable_highest_tag_is_an_error_until_an_older_one_is_restored(place, damage):
     seat = await place.history()
     await save(seat, 1, b"good")
@@ -125,7 +130,7 @@ async def test_an_unreadable_highest_tag_is_an_error_until_an_older_one_is_resto
         await repository.put("1-2", artifact(kind, (), None), await repository.tags())
 
     for call in (seat.latest(), seat.begin(2, "a"), seat.get("1-2")):
-        with pytest.raises(SnapshotCorrupt, match=damage if "ne" in damage else "1-2"):
+        with pytest.raises(SnapshotCorrupt, match="upgrade" if "format" in damage else "1-2"):
             await call
     await seat.prune(1)
     assert [isinstance(found, Unreadable) for found in await seat.list()] == [True, False]

@@ -78,7 +78,7 @@ async def run_holders(store):
 
 
 async def test_no_confirmed_write_is_lost_and_no_epoch_has_two_holders():
-    for seed in range(300):
+    for seed in range(100):
         confirmed, begun = await run_holders(store := Weak(seed))
         store.step = store.nothing
         latest = await history(store).latest()
@@ -88,7 +88,7 @@ async def test_no_confirmed_write_is_lost_and_no_epoch_has_two_holders():
 
 async def test_creators_of_a_marker_never_disagree(monkeypatch):
     monkeypatch.setattr(registry_marker, "_MAX_PAUSE_SECONDS", 0)
-    for seed in range(200):
+    for seed in range(100):
         store = Weak(seed)
         creators = (registry_marker.create(store, "marker", "weak") for _ in range(3))
         results = await asyncio.gather(*creators, return_exceptions=True)

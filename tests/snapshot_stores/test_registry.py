@@ -32,7 +32,7 @@ def private(private_registry):
 
 
 def impatient(place, store):
-    place.opened.append(other := RegistryStore(store.access, patience_seconds=0.2))
+    place.opened.append(other := RegistryStore(store.access, patience_seconds=0.05))
     return history(other)
 
 

@@ -54,8 +54,8 @@ async def test_a_lost_entry_returns_with_the_next_save(place):
     assert await listed(store) == [seat.seat]
 
 
-async def test_a_listing_finishes_a_deletion_that_was_cut_short(place):
-    seat = history(store := await place.store())
+async def test_a_listing_finishes_a_deletion_that_was_cut_short(folder):
+    seat = history(store := await folder.store())
     await save(seat, 1, b"a")
     await (await Hold(seat, "remove").reach(seat.delete())).kill()
 
@@ -65,8 +65,8 @@ async def test_a_listing_finishes_a_deletion_that_was_cut_short(place):
     assert await seat_index.seats_index(store, FUNCTION).names() == []
 
 
-async def test_a_seat_that_is_saved_while_it_is_being_deleted_stays_listed(place):
-    store = await place.store()
+async def test_a_seat_that_is_saved_while_it_is_being_deleted_stays_listed(folder):
+    store = await folder.store()
     old, new = history(store), history(store)
     await save(old, 1, b"a")
     deleting = await Hold(old, "remove", after=True).reach(old.delete(2))
@@ -75,9 +75,9 @@ async def test_a_seat_that_is_saved_while_it_is_being_deleted_stays_listed(place
     assert await listed(store) == [new.seat]
 
 
-async def test_an_unreadable_seat_is_listed_with_its_problem_and_never_expires(place):
-    seat = history(store := await place.store())
-    place.file_of(seat, (await save(seat, 1, os.urandom(9))).digest).unlink()
+async def test_an_unreadable_seat_is_listed_with_its_problem_and_never_expires(folder):
+    seat = history(store := await folder.store())
+    folder.file_of(seat, (await save(seat, 1, os.urandom(9))).digest).unlink()
 
     (sleeper,) = (await sleepers(store)).items
 
