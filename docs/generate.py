@@ -97,11 +97,8 @@ def _resources() -> Iterator[str]:
 
 
 def _commands() -> Iterator[str]:
-    group = click.Context(hotseat, info_name="hotseat")
-    for name in hotseat.list_commands(group):
-        command = hotseat.get_command(group, name)
-        assert command is not None
-        context = click.Context(command, group, name)
+    for context in every_command(click.Context(hotseat, info_name="hotseat")):
+        command, name = context.command, context.command_path.removeprefix("hotseat ")
         usage = " ".join(["hotseat", name, *command.collect_usage_pieces(context)])
         text, _, examples = (command.help or "").partition("\b")
         yield f"## {name}\n"
@@ -112,6 +109,18 @@ def _commands() -> Iterator[str]:
         if options:
             rows = (_option(option, context) for option in options)
             yield _table(("Option", "Variable", "Default", "Meaning"), rows)
+
+
+def every_command(context: click.Context) -> Iterator[click.Context]:
+    """Those that can be run, at any depth."""
+    group = context.command
+    if not isinstance(group, click.Group):
+        yield context
+        return
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        assert command is not None
+        yield from every_command(click.Context(command, context, name))
 
 
 def _option(option: click.Option, context: click.Context) -> Sequence[str]:

@@ -5,6 +5,7 @@ import pytest
 
 from harness import function, hibernation, pool
 from hotseat.api.server import ALL_OPERATIONS
+from hotseat.api.sleep_operations import SLEEP_OPERATIONS
 
 TYPES = {
     "object": dict,
@@ -64,6 +65,8 @@ def test_every_operation_answers_as_described(server, document):
     values = {"function": "app", "tenant": "acme"}
     server.api("POST", "/api/v1/apply", manifest)
     operations = [(m.upper(), p, o) for p, ms in document["paths"].items() for m, o in ms.items()]
+    stateful = {(o.method, o.path) for o in SLEEP_OPERATIONS}
+    operations = [each for each in operations if each[:2] not in stateful]
     operations.sort(key=lambda each: ["PUT", "POST", "GET", "DELETE"].index(each[0]))
 
     for method, path, operation in operations:

@@ -31,9 +31,9 @@ def test_every_field_that_this_release_refuses_is_marked():
 
 
 def test_every_option_has_a_variable():
-    context = click.Context(hotseat)
-    for name in hotseat.list_commands(context):
-        for option in hotseat.get_command(context, name).params:
+    every_command = runpy.run_path(str(ROOT / "docs/generate.py"))["every_command"]
+    for context in every_command(click.Context(hotseat)):
+        for option in context.command.params:
             assert isinstance(option, click.Argument) or option.envvar.startswith("HOTSEAT_")
 
 

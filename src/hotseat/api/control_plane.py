@@ -1,7 +1,7 @@
 """What the admin API is a front for."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,17 +10,39 @@ from hotseat.backends.protocols import Instances, Store
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatReport
+from hotseat.snapshots.stores.protocol import Layer
+from hotseat.snapshots.vault import Vault
 
 
 class LiveState(Protocol):
-    """What only a running controller knows."""
+    """What only a running controller knows and does.
 
-    async def seats(self) -> list[SeatReport]: ...
+    A change to a seat runs on its owner, under its lock, and goes on if the caller leaves. One that
+    gives text gives the tag of the confirmed snapshot.
+    """
+
+    async def seats(self) -> list[SeatReport]:
+        """Those that are awake or in trouble."""
 
     async def instances(self) -> list[InstanceReport]: ...
 
     async def delete_seat(self, key: SeatKey) -> bool:
-        """False if there is no such seat."""
+        """With its snapshots, also without its function. False if there is no such seat."""
+
+    async def hibernate(self, seat: SeatKey) -> str: ...
+
+    async def wake(self, seat: SeatKey, seconds: float) -> None:
+        """And keep it awake for that long."""
+
+    async def fork(self, seat: SeatKey, tenant: str) -> str: ...
+
+    async def restore(self, seat: SeatKey, tag: str) -> str:
+        """An awake seat is hibernated first."""
+
+    async def import_layers(
+        self, seat: SeatKey, layers: Sequence[Layer], workspace_bytes: int, *, replace: bool
+    ) -> str:
+        """The layers are already among the seat's blobs."""
 
     def controllers_linked(self) -> int:
         """This one, and the others in the ring that it can talk to."""
@@ -37,3 +59,4 @@ class ControlPlane:
     code: CodeShelf
     router_url: str
     is_ready: Callable[[], bool]
+    vault: Vault

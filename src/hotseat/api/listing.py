@@ -25,28 +25,31 @@ class Row(NamedTuple):
 def page(rows: Iterable[Row], query: Mapping[str, str]) -> dict[str, object]:
     """A cursor is the last item's place, so paging misses nothing that stays in the list."""
     filters = [(name, query[name]) for name in FILTERS if name in query]
-    after = _read_cursor(query["cursor"]) if query.get("cursor") else ()
+    after = read_cursor(query["cursor"]) if query.get("cursor") else ()
     chosen = [
         row
         for row in rows
         if row.order > after and all(getattr(row, name) == value for name, value in filters)
     ]
     chosen.sort(key=lambda row: row.order)
-    limit = _read_limit(query["limit"]) if "limit" in query else len(chosen)
+    limit = read_limit(query["limit"]) if "limit" in query else len(chosen)
     answer: dict[str, object] = {"items": [row.item for row in chosen[:limit]]}
     if len(chosen) > limit:
-        place = msgspec.json.encode(chosen[limit - 1].order)
-        answer["cursor"] = base64.urlsafe_b64encode(place).decode().rstrip("=")
+        answer["cursor"] = cursor_at(chosen[limit - 1].order)
     return answer
 
 
-def _read_limit(text: str) -> int:
+def cursor_at(place: tuple[str, ...]) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
+
+
+def read_limit(text: str) -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
         raise InvalidInput("limit must be a whole number from 1 to 999999999")
     return int(text)
 
 
-def _read_cursor(text: str) -> tuple[str, ...]:
+def read_cursor(text: str) -> tuple[str, ...]:
     try:
         return msgspec.json.decode(base64.urlsafe_b64decode(text + "=="), type=tuple[str, ...])
     except (ValueError, msgspec.DecodeError):

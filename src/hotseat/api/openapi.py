@@ -8,10 +8,13 @@ from hotseat import __version__
 from hotseat.api.operations import Operation
 from hotseat.api.schemas import Schemas
 from hotseat.model.problems import CONTENT_TYPE, ErrorCode
+from hotseat.model.reports import SeatPhase, SeatReport
 
 _QUERY_SCHEMAS: dict[str, dict[str, Any]] = {
     "limit": {"type": "integer", "minimum": 1, "maximum": 999_999_999},
     "follow": {"type": "boolean"},
+    "replace": {"type": "boolean"},
+    "phase": {"type": "string", "enum": list(SeatPhase)},
 }
 _PROBLEM = {
     "type": "object",
@@ -52,6 +55,9 @@ def _describe(operation: Operation, schemas: Schemas) -> dict[str, Any]:
         answer = {"type": "object", "required": ["items"], "properties": {"items": items}}
         if "cursor" in operation.query:
             answer["properties"]["cursor"] = text | {"description": "Present if more follow."}
+        if operation.items is SeatReport:
+            why = "Present if sleeping seats are missing, and says why."
+            answer["properties"]["partial"] = text | {"description": why}
     problem = {CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     described: dict[str, Any] = {
         "summary": operation.summary,

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from aiohttp import web
 
 from hotseat import __version__
-from hotseat.api import changes, metrics
+from hotseat.api import changes, metrics, queries
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.listing import FILTERS, Row, page
+from hotseat.api.seat_listing import list_seats
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput, NotFound
-from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey, parse_tenant
+from hotseat.model.keys import Key
 from hotseat.model.reports import (
     Applied,
     Event,
@@ -31,7 +32,6 @@ from hotseat.model.values import to_json
 PREFIX = "/api/v1"
 NDJSON = "application/x-ndjson"
 
-_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _LIST_QUERY = (*FILTERS, "limit", "cursor")
 
 Handler = Callable[[ControlPlane, web.Request], Awaitable[web.StreamResponse]]
@@ -97,11 +97,8 @@ async def _hibernations(plane: ControlPlane) -> Iterable[Row]:
     )
 
 
-async def _seats(plane: ControlPlane) -> Iterable[Row]:
-    seats = [
-        (seat, (seat.namespace, seat.function, seat.tenant)) for seat in await plane.live.seats()
-    ]
-    return (Row(seat, key, *key) for seat, key in seats)
+async def _seats(plane: ControlPlane, request: web.Request) -> web.Response:
+    return respond(await list_seats(plane, request.query))
 
 
 async def _instances(plane: ControlPlane) -> Iterable[Row]:
@@ -172,32 +169,16 @@ async def _put_code(plane: ControlPlane, request: web.Request) -> web.Response:
     return respond(await plane.code.store(_sha256(request), request.content.iter_any()))
 
 
-def _function_and_tenant(request: web.Request) -> tuple[Key, str | None]:
-    query = request.query
-    key = Key(query.get("namespace", DEFAULT_NAMESPACE), query.get("function", ""))
-    for field, name in zip(("namespace", "function"), key, strict=True):
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise InvalidInput(f"{field} {quoted(name)} is not a name; use a-z, 0-9 and -")
-    try:
-        return key, parse_tenant(query["tenant"].encode()) if "tenant" in query else None
-    except ValueError as error:
-        raise InvalidInput(str(error)) from None
-
-
 async def _delete_seat(plane: ControlPlane, request: web.Request) -> web.Response:
-    function, tenant = _function_and_tenant(request)
-    if tenant is None:
-        raise InvalidInput("name the seat's tenant")
-    if not await plane.live.delete_seat(SeatKey(function, tenant)):
+    function, tenant = seat = queries.seat_of(request)
+    if not await plane.live.delete_seat(seat):
         raise NotFound(f'function "{function}" has no seat for {quoted(tenant)}')
     return respond({})
 
 
 async def _logs(plane: ControlPlane, request: web.Request) -> web.StreamResponse:
-    function, tenant = _function_and_tenant(request)
-    follow = _BOOLEANS.get(request.query.get("follow", "false").lower())
-    if follow is None:
-        raise InvalidInput("follow must be true or false")
+    function, tenant = queries.function_of(request), queries.tenant_of(request)
+    follow = queries.flag(request, "follow")
     response = web.StreamResponse(headers={"Content-Type": NDJSON})
     await response.prepare(request)
     async for lines in plane.backend.logs(function, tenant, follow=follow):
@@ -240,7 +221,14 @@ OPERATIONS = (
     Operation("GET", f"{PREFIX}/server", "Describe the server", _server, answer=ServerReport),
     _list("pools", Pool, _pools),
     _list("functions", Function, _functions),
-    _list("seats", SeatReport, _seats),
+    Operation(
+        "GET",
+        f"{PREFIX}/seats",
+        "List seats, awake and sleeping",
+        _seats,
+        (*_LIST_QUERY, "phase"),
+        items=SeatReport,
+    ),
     _list("instances", InstanceReport, _instances),
     _list("events", Event, _events),
     _list("groups", dict, _none_can_exist),
@@ -259,7 +247,7 @@ OPERATIONS = (
     Operation(
         "DELETE",
         f"{PREFIX}/seats",
-        "Drain a seat's instances",
+        "Drain a seat's instances, and remove its snapshots",
         _delete_seat,
         FILTERS,
         required=("function", "tenant"),

@@ -13,11 +13,26 @@ from aiohttp.typedefs import Handler
 from hotseat.api import openapi
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
+from hotseat.api.sleep_operations import SLEEP_OPERATIONS
 from hotseat.backends.protocols import Conflict
-from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.errors import HotseatError, InvalidInput, NoCapacity, NotFound, StartFailed
 from hotseat.model.problems import ErrorCode, Problem
+from hotseat.snapshots.history import Fenced, SeatExists
+from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 
 _DOCUMENT_PATH = f"{PREFIX}/openapi.json"
+# The first that fits.
+_CODES: dict[type[HotseatError], ErrorCode] = {
+    InvalidInput: ErrorCode.BAD_REQUEST,
+    NotFound: ErrorCode.NOT_FOUND,
+    Conflict: ErrorCode.CONFLICT,
+    Fenced: ErrorCode.CONFLICT,
+    SeatExists: ErrorCode.CONFLICT,
+    NoCapacity: ErrorCode.NO_CAPACITY,
+    StartFailed: ErrorCode.START_FAILED,
+    SnapshotUnavailable: ErrorCode.SNAPSHOT_UNAVAILABLE,
+    SnapshotCorrupt: ErrorCode.SNAPSHOT_CORRUPT,
+}
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +50,11 @@ async def _document(plane: ControlPlane, request: web.Request) -> web.Response:
     return respond(openapi.document(ALL_OPERATIONS))
 
 
-ALL_OPERATIONS = (*OPERATIONS, Operation("GET", _DOCUMENT_PATH, "Describe this API", _document))
+ALL_OPERATIONS = (
+    *OPERATIONS,
+    *SLEEP_OPERATIONS,
+    Operation("GET", _DOCUMENT_PATH, "Describe this API", _document),
+)
 _OPEN_PATHS = frozenset(operation.path for operation in ALL_OPERATIONS if operation.open)
 
 
@@ -89,12 +108,11 @@ def _as_problem(error: Exception) -> Problem:
     match error:
         case Problem():
             return error
-        case InvalidInput():
-            return Problem(ErrorCode.BAD_REQUEST, str(error))
-        case NotFound():
-            return Problem(ErrorCode.NOT_FOUND, str(error))
-        case Conflict():
+        case Conflict() if ";" not in str(error):  # It names no cure of its own.
             return Problem(ErrorCode.CONFLICT, f"{error}; try again")
+        case HotseatError():
+            codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
+            return Problem(next(codes, ErrorCode.INTERNAL), str(error))
         case web.HTTPMethodNotAllowed():
             allowed = error.headers["Allow"]
             return Problem(
@@ -104,7 +122,7 @@ def _as_problem(error: Exception) -> Problem:
             return Problem(ErrorCode.NOT_FOUND, f"no such path; {_DOCUMENT_PATH} lists them")
         case ConnectionError() | web.RequestPayloadError():
             return Problem(ErrorCode.BAD_REQUEST, "the request's body did not arrive whole")
-        case HotseatError() | OSError():
+        case OSError():
             return Problem(ErrorCode.INTERNAL, str(error))
         case _:
             log.error("an admin request failed", exc_info=error)

@@ -7,12 +7,17 @@ import click
 from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
+from hotseat.cli.progress import working
+from hotseat.client import seats
+from hotseat.client.admin import Admin
 from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
-from hotseat.model.errors import InvalidInput, NotFound
+from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.manifest import ANY_KIND, Declared, read_paths
-from hotseat.model.resources import BY_PLURAL, KINDS, Pool, Resource
+from hotseat.model.resources import BY_PLURAL, KINDS, Function, Pool, Resource
 from hotseat.model.values import Duration
+
+_Named = tuple[type[Resource], Key]
 
 _files = option(
     "-f",
@@ -67,7 +72,7 @@ def apply(server: Server, files: tuple[Path, ...], wait: bool, wait_timeout: Dur
 @_files
 @options.namespace
 @options.tenant
-@option("--purge", is_flag=True, help="Remove snapshots too; this release has none.")
+@options.deliberate("--purge", help="Remove the snapshots of all a function's seats too.")
 @options.duration("--wait-timeout", default="5m", help="The longest wait for each to go.")
 @with_server
 def delete(
@@ -81,6 +86,9 @@ def delete(
     wait_timeout: Duration,
 ) -> None:
     """Delete pools, functions, hibernations, or a seat. Open requests finish first.
+
+    A seat's snapshots go with it. A function's stay, unless --purge is given, which also works
+    on a function that is already gone.
 
     \b
       hotseat delete function hello
@@ -98,23 +106,48 @@ def delete(
         if tenant is None:
             raise click.UsageError("name the seat's tenant with --tenant")
         for key in keys:
-            server.admin.delete_seat(SeatKey(key, tenant))
+            with working(f"deleting seat/{key}/{tenant}"):
+                server.admin.delete_seat(SeatKey(key, tenant), wait_timeout.seconds)
             click.echo(f"seat/{key}/{tenant} deleted")
         return
     if kind:
         doomed = [(BY_PLURAL[kind], key) for key in keys]
     else:
         doomed = [(type(item.resource), item.resource.key) for item in _read(files)]
-    missing = []
-    for resource_kind, key in sorted(doomed, key=lambda each: -KINDS.index(each[0])):
-        try:
-            deleted = server.admin.delete(resource_kind, key)
-            wait_until_gone(server.admin, deleted, wait_timeout.seconds)
-            _say(resource_kind, key, "deleted")
-        except NotFound as error:
-            missing.append(str(error))
+    missing = _delete_all(server.admin, doomed, wait_timeout.seconds)
+    functions = [key for each, key in doomed if each is Function]
+    if purge and not functions:
+        click.echo("no snapshots were purged: --purge goes with functions", err=True)
+    for key in functions if purge else ():
+        # A purge that was cut short is run again, and then finds the resources gone.
+        if _purge(server.admin, key, wait_timeout.seconds) or files:
+            missing = {k: v for k, v in missing.items() if not files and k != (Function, key)}
     if missing:
-        raise NotFound("\n".join(missing))
+        raise NotFound("\n".join(missing.values()))
+
+
+def _delete_all(admin: Admin, doomed: list[_Named], seconds: float) -> dict[_Named, str]:
+    """Gives those that were not there, each with its message."""
+    missing = {}
+    for kind, key in sorted(doomed, key=lambda each: -KINDS.index(each[0])):
+        try:
+            wait_until_gone(admin, admin.delete(kind, key), seconds)
+            _say(kind, key, "deleted")
+        except NotFound as error:
+            missing[kind, key] = str(error)
+    return missing
+
+
+def _purge(admin: Admin, function: Key, seconds: float) -> int:
+    count = 0
+    try:
+        with working(f"purging function/{function}") as work:
+            for count in seats.purge(admin, function, seconds):
+                work.doing = f"purging function/{function}, {count:,} seats so far"
+    except HotseatError as error:
+        raise HotseatError(f"{error}\nthe purge is not finished; run this command again") from None
+    _say(Function, function, f"purged of {count:,} seat{'s' * (count != 1)}")
+    return count
 
 
 @click.command()

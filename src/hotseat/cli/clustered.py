@@ -21,6 +21,7 @@ from hotseat.controller.shares import Shares
 from hotseat.controller.world import Traits, World
 from hotseat.model.members import Member
 from hotseat.snapshots.code_artifact import CodeRegistry
+from hotseat.snapshots.vault import Vault
 from hotseat.wire.tokens import Signer
 
 # Long enough for a router to find a controller, even if every one of them has just been replaced.
@@ -84,10 +85,11 @@ class Clustered:
             plane = ControlPlane(
                 store,
                 instances,
-                controller,
+                controller,  # type: ignore[arg-type, unused-ignore]
                 shelf,
                 self.router_url,
                 lambda: self._ready and not mesh.cut_off,
+                Vault(store, None),
             )
             await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
             # Others take over its share at once, while it finishes the claims that it has begun.

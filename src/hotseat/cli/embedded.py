@@ -32,6 +32,7 @@ from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
+from hotseat.snapshots.vault import Vault
 
 # Being ready waits this long for the pools, so that the first tenants find them warm.
 _WARMING_SECONDS = 1.0
@@ -72,13 +73,16 @@ class Embedded:
             stack.push_async_callback(controller.close)
             await mesh.listen(self.link_listener)
             stack.push_async_callback(mesh.close)
+            vault = Vault(store, self.folder.root / "snapshots")
+            stack.push_async_callback(vault.close)
             plane = ControlPlane(
                 store,
                 instances,
-                controller,
+                controller,  # type: ignore[arg-type, unused-ignore]
                 FolderShelf(code.archives),
                 self.router_url,
                 lambda: self._ready,
+                vault,
             )
             refusal = None
             try:

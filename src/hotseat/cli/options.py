@@ -34,12 +34,27 @@ def _networks(
         raise click.BadParameter(f"{error}; write it like 10.0.0.0/8") from None
 
 
-def _tenant(text: str) -> str:
+def read_tenant(text: str) -> str:
     return parse_tenant(os.fsencode(text))
 
 
 def duration(*names: str, default: str, help: str) -> Callable[[F], F]:
     return option(*names, type=Duration, metavar="DURATION", default=default, help=help)
+
+
+def deliberate(*names: str, help: str) -> Callable[[F], F]:
+    """A flag that costs data. Its variable is refused, so that a forgotten one costs none."""
+
+    def typed_only(context: click.Context, parameter: click.Parameter, value: bool) -> bool:
+        if value and not was_typed(str(parameter.name)):
+            raise click.UsageError(
+                f"{parameter.envvar} is set, but {names[0]} counts only on the command line; "
+                "give it there, or unset the variable"
+            )
+        return value
+
+    help += " The variable alone is refused."
+    return option(*names, is_flag=True, callback=typed_only, help=help)
 
 
 PORT = click.IntRange(0, 65535)
@@ -48,7 +63,14 @@ state_dir = option(
     "--state-dir", type=click.Path(path_type=Path), default=".hotseat", help="The state folder."
 )
 namespace = option("-n", "--namespace", help="The namespace; also as NAME.NAMESPACE.")
-tenant = option("-t", "--tenant", type=_tenant, metavar="TENANT", help="The tenant.")
+tenant = option("-t", "--tenant", type=read_tenant, metavar="TENANT", help="The tenant.")
+output = option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "yaml"], case_sensitive=False),
+    default="table",
+    help="The form of the answer.",
+)
 host = option("--host", default="127.0.0.1", help="The address to listen on.")
 port = option(
     "--port",

@@ -1,7 +1,11 @@
 """Tells standard error how a long command is getting on."""
 
+import contextlib
 import sys
+import threading
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import click
 
@@ -30,3 +34,28 @@ class ProgressLine:
     def close(self) -> None:
         if self._drawn:
             click.echo("\r\x1b[K", nl=False, err=True)
+
+
+@dataclass
+class Work:
+    doing: str
+    fraction: float | None = None
+
+
+@contextlib.contextmanager
+def working(doing: str) -> Iterator[Work]:
+    """On a terminal, show the work and its age while the block runs, even if that only waits."""
+    work, line, begun, done = Work(doing), ProgressLine(), time.monotonic(), threading.Event()
+
+    def draw() -> None:
+        while sys.stderr.isatty() and not done.wait(_TERMINAL_SECONDS):
+            line.show(f"{time.monotonic() - begun:.0f} s  {work.doing}", work.fraction)
+
+    drawing = threading.Thread(target=draw, daemon=True)
+    drawing.start()
+    try:
+        yield work
+    finally:
+        done.set()
+        drawing.join()
+        line.close()

@@ -13,15 +13,17 @@ from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.cli.tables import Item, age, metadata, table
-from hotseat.client.admin import Admin
-from hotseat.model.errors import NotFound
+from hotseat.client.admin import Admin, Items, seat_query
+from hotseat.model.errors import HotseatError, NotFound
 from hotseat.model.keys import DEFAULT_TENANT, Key
+from hotseat.model.reports import SeatPhase
 from hotseat.model.resources import BY_PLURAL, Hibernation, as_manifest
 from hotseat.model.text import quoted, visible
 from hotseat.model.values import to_plain
 
 _WATCH_SECONDS = 0.25
 _ROWS_IN_DESCRIPTION = 20
+_STORE_SECONDS = 5
 _LIVE = ("seats", "instances")
 
 
@@ -40,18 +42,18 @@ def _yaml(value: object) -> str:
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
-def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | None]) -> list[Item]:
+def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | None]) -> Items:
     """A name picks one resource or instance, or the seats or events of one function."""
     if key is None:
         return admin.items(plural, query)
     if plural in BY_PLURAL:
-        return [to_plain(admin.get(BY_PLURAL[plural], key))]
+        return Items([to_plain(admin.get(BY_PLURAL[plural], key))])
     if plural != "instances":
         return admin.items(plural, query | {"namespace": key.namespace, "function": key.name})
     found = [i for i in admin.items(plural, {"namespace": key.namespace}) if i["name"] == key.name]
     if not found:
         raise NotFound(f'there is no instance "{key}"; "hotseat get instances" lists them')
-    return found
+    return Items(found)
 
 
 @click.command()
@@ -61,12 +63,12 @@ def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | No
 @option("--function", help="Only this function's.")
 @options.tenant
 @option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"], case_sensitive=False),
-    default="table",
-    help="The form of the answer.",
+    "--phase",
+    type=click.Choice([phase.value for phase in SeatPhase], case_sensitive=False),
+    metavar="PHASE",
+    help="Only the seats in this phase, such as Active or Hibernated.",
 )
+@options.output
 @option("-w", "--watch", is_flag=True, help="Go on, printing each item that changes.")
 @with_server
 def get(
@@ -76,6 +78,7 @@ def get(
     namespace: str | None,
     function: str | None,
     tenant: str | None,
+    phase: str | None,
     output: str,
     watch: bool,
 ) -> None:
@@ -93,38 +96,51 @@ def get(
         raise click.UsageError(
             "--function and --tenant go with seats, instances, hibernations and events"
         )
+    if kind == "seats":
+        query["phase"] = phase
+    elif options.was_typed("phase"):
+        raise click.UsageError("--phase goes with seats")
     items = _fetch(server.admin, kind, key, query)
+    if kind == "seats":
+        items.sort(key=_identity)
     if output != "table":
         single = key is not None and kind in (*BY_PLURAL, "instances")
-        _dump(items[0] if single else {"items": items}, output)
+        partial = {"partial": items.partial} if items.partial else {}
+        dump(items[0] if single else {"items": list(items), **partial}, output)
     elif items:
         click.echo("\n".join(table(kind, items)))
-    else:
+    elif not items.partial:
         click.echo(f"no {kind}", err=True)
+    if items.partial:
+        click.echo(items.partial, err=True)
     if watch:
         _watch(kind, items, lambda: _fetch(server.admin, kind, key, query), output)
 
 
-def _dump(value: object, output: str) -> None:
+def dump(value: object, output: str) -> None:
     click.echo(json.dumps(value, indent=2) if output == "json" else _yaml(value).rstrip("\n"))
 
 
-def _identity(item: Item) -> tuple[object, ...]:
+def _identity(item: Item) -> tuple[Any, ...]:
     named = metadata(item)
     if "name" in named:
         return named["namespace"], named["name"]
     return named["namespace"], item["function"], item["tenant"], item.get("time")
 
 
-def _watch(kind: str, items: list[Item], fetch: Callable[[], list[Item]], output: str) -> None:
-    has_heading = bool(items)
+def _watch(kind: str, items: list[Item], fetch: Callable[[], Items], output: str) -> None:
+    has_heading, took = bool(items), 0.0
     while True:
-        time.sleep(_WATCH_SECONDS)
-        before = {_identity(item): item for item in items}
+        # Sleeping seats are read from the store each time, which must not be kept busy by it.
+        time.sleep(max(_WATCH_SECONDS, 3 * took))
+        before, begun = {_identity(item): item for item in items}, time.monotonic()
         try:
-            items = fetch()
+            items = fetched = fetch()
         except NotFound:
-            items = []
+            items = fetched = Items()
+        took = time.monotonic() - begun
+        if fetched.partial:
+            items = list((before | {_identity(item): item for item in fetched}).values())
         # A time that is worked out from an age differs a little each time.
         steady: dict[str, Any] = {"lastRequestAt": None}
         changed = [i for i in items if before.pop(_identity(i), {}) | steady != i | steady]
@@ -132,7 +148,7 @@ def _watch(kind: str, items: list[Item], fetch: Callable[[], list[Item]], output
         if output != "table":
             for item in (*changed, *(item | {"deleted": True} for item in gone)):
                 click.echo("---\n" if output == "yaml" else "", nl=False)
-                _dump(item, output)
+                dump(item, output)
         elif changed or gone:
             heading, *rows = table(kind, changed + gone)
             rows[len(changed) :] = [f"{row}  (gone)" for row in rows[len(changed) :]]
@@ -187,19 +203,47 @@ def _describe_resource(admin: Admin, plural: str, key: Key) -> Iterator[tuple[st
         events = [e for e in admin.items("events", query) if e["function"] is None]
         yield "Events", _events([e for e in events if e["pool"] == key.name])
     else:
-        yield "Seats", _some("seats", _fetch(admin, "seats", key, {}))
+        yield "Seats", _some_seats(admin, key)
         yield "Events", _events(_fetch(admin, "events", key, {}))
 
 
 def _describe_seat(admin: Admin, key: Key, tenant: str) -> Iterator[tuple[str, str]]:
-    seats = _fetch(admin, "seats", key, {"tenant": tenant})
-    events = _fetch(admin, "events", key, {"tenant": tenant})
-    if not seats and not events:
+    seats, events, holds = (
+        admin.items(plural, seat_query(key, tenant))
+        for plural in ("seats", "events", "hibernations")
+    )
+    if not (seats or events or holds):
+        if seats.partial:
+            raise HotseatError(seats.partial)
         raise NotFound(f'function "{key}" has no seat for {quoted(tenant)}; a request makes one')
-    yield "Seat", _some("seats", seats)
+    yield "Seat", _some("seats", seats) or seats.partial
     if seats and seats[0]["message"]:
         yield "Message", seats[0]["message"]
+    if snapshots := _snapshots(admin, key, tenant):
+        yield "Snapshots", snapshots
+    if holds:
+        yield "Hibernations", _some("hibernations", holds)
     yield "Events", _events(events)
+
+
+def _snapshots(admin: Admin, key: Key, tenant: str) -> str:
+    try:
+        answer = admin.json("GET", "snapshots", seat_query(key, tenant), timeout=_STORE_SECONDS)
+    except HotseatError as error:
+        return f"unknown: {error}"
+    return "\n".join(table("snapshots", answer["items"])) if answer["items"] else ""
+
+
+def _some_seats(admin: Admin, key: Key) -> str:
+    """The active ones first. There may be too many sleepers to count."""
+    query = seat_query(key, None)
+    active = admin.items("seats", {**query, "phase": SeatPhase.ACTIVE})
+    page = admin.items("seats", query, most=_ROWS_IN_DESCRIPTION + 1)
+    seats = list({seat["tenant"]: seat for seat in (*active, *page)}.values())
+    lines = table("seats", seats[:_ROWS_IN_DESCRIPTION]) if seats else []
+    if len(seats) > _ROWS_IN_DESCRIPTION:
+        lines.append(f'and more; see "hotseat get seats {key}"')
+    return "\n".join(filter(None, [*lines, page.partial]))
 
 
 def _describe_instance(admin: Admin, key: Key) -> Iterator[tuple[str, str]]:

@@ -21,6 +21,19 @@ def age(timestamp: str | None) -> str | None:
     return f"{seconds // 1:.0f}s"
 
 
+def size(count: int | None) -> str | None:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if count and count >> shift:
+            return f"{count / (1 << shift):.1f} {unit}"
+    return None if count is None else f"{count} B"
+
+
+def _origin(snapshot: Item) -> str:
+    if snapshot["origin"] == "saved":
+        return "at rest" if snapshot["final"] else "while awake"
+    return str(snapshot["origin"] or "unreadable")
+
+
 def _status(resource: Item) -> str:
     status = resource["status"]
     if resource["metadata"].get("deletionTimestamp"):
@@ -79,6 +92,16 @@ _COLUMNS: dict[str, dict[str, Callable[[Item], object]]] = {
         "IN-FLIGHT": lambda s: s["inFlight"],
         "QUEUED": lambda s: s["queued"],
         "IDLE": lambda s: age(s["lastRequestAt"]),
+        "SNAPSHOT": lambda s: age(s["lastSnapshotAt"]),
+        "SIZE": lambda s: size(s["snapshotBytes"]),
+    },
+    "snapshots": {
+        "TAG": lambda s: s["tag"],
+        "AGE": lambda s: age(s["savedAt"]),
+        "SAVED": _origin,
+        "SIZE": lambda s: size(s["workspaceBytes"]),
+        "STORED": lambda s: size(s["storedBytes"]),
+        "REFERENCE": lambda s: s["reference"],
     },
     "instances": {
         "NAME": lambda i: i["name"],
@@ -109,7 +132,7 @@ def metadata(item: Item) -> Item:
 def table(plural: str, items: Sequence[Item]) -> list[str]:
     """A heading, then a line for each item."""
     columns = _COLUMNS[plural]
-    if any(metadata(item)["namespace"] != DEFAULT_NAMESPACE for item in items):
+    if {metadata(item).get("namespace") for item in items} - {None, DEFAULT_NAMESPACE}:
         columns = {"NAMESPACE": lambda item: metadata(item)["namespace"], **columns}
     rows = [list(columns), *([_cell(read(item)) for read in columns.values()] for item in items)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -3,7 +3,8 @@
 import contextlib
 import http.client
 import json
-from collections.abc import Iterator, Mapping
+import select
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -17,6 +18,20 @@ _TIMEOUT_SECONDS = 120
 _PAGE_ITEMS = 2000
 
 Query = Mapping[str, str | None]
+Body = bytes | IO[bytes] | Iterable[bytes] | None
+
+
+class Refused(HotseatError):
+    """Something else is in the way: a hold, a seat that exists, another's write."""
+
+
+class Items(list[Any]):
+    """`partial` says why, if the server could not list everything."""
+
+    partial = ""
+
+
+_ERRORS = {"bad-request": InvalidInput, "not-found": NotFound, "conflict": Refused}
 
 
 def connect(url: str, timeout: float | None) -> http.client.HTTPConnection:
@@ -38,47 +53,48 @@ class Admin:
         self._token = token
 
     def server(self) -> ServerReport:
-        return from_plain(self._json("GET", "server"), ServerReport)
+        return from_plain(self.json("GET", "server"), ServerReport)
 
-    def items(self, plural: str, query: Query | None = None) -> list[Any]:
-        """All items of a list, in their JSON form."""
-        items: list[Any] = []
-        paging: dict[str, str | None] = {**(query or {}), "limit": str(_PAGE_ITEMS)}
+    def items(self, plural: str, query: Query | None = None, most: int | None = None) -> Items:
+        """The items of a list in their JSON form: all, or one page of at `most` so many."""
+        items = Items()
+        paging: dict[str, str | None] = {**(query or {}), "limit": str(most or _PAGE_ITEMS)}
         while True:
-            page = self._json("GET", plural, paging)
+            page = self.json("GET", plural, paging)
             items += page["items"]
-            if "cursor" not in page:
+            items.partial = page.get("partial", items.partial)
+            if most or "cursor" not in page:
                 return items
             paging["cursor"] = page["cursor"]
 
     def get(self, kind: type[Resource], key: Key) -> Resource:
-        return from_plain(self._json("GET", _path(kind, key)), kind)
+        return from_plain(self.json("GET", _path(kind, key)), kind)
 
     def delete(self, kind: type[Resource], key: Key) -> Resource:
         """As it last was. With a `deletion_timestamp` it is still there, held by a finalizer."""
-        return from_plain(self._json("DELETE", _path(kind, key)), kind)
+        return from_plain(self.json("DELETE", _path(kind, key)), kind)
 
     def restart(self, kind: type[Resource], key: Key) -> None:
-        self._json("POST", f"{_path(kind, key)}/restart")
+        self.json("POST", f"{_path(kind, key)}/restart")
 
-    def delete_seat(self, seat: SeatKey) -> None:
-        self._json("DELETE", "seats", _seat_query(*seat))
+    def delete_seat(self, seat: SeatKey, timeout: float = _TIMEOUT_SECONDS) -> None:
+        self.json("DELETE", "seats", seat_query(*seat), timeout=timeout)
 
     def apply(self, manifest: bytes) -> list[Applied]:
-        return from_plain(self._json("POST", "apply", body=manifest)["items"], list[Applied])
+        return from_plain(self.json("POST", "apply", body=manifest)["items"], list[Applied])
 
     def find_code(self, sha256: str) -> StoredCode | None:
         try:
-            return from_plain(self._json("GET", f"code/{sha256}"), StoredCode)
+            return from_plain(self.json("GET", f"code/{sha256}"), StoredCode)
         except NotFound:
             return None
 
     def put_code(self, sha256: str, archive: IO[bytes]) -> StoredCode:
-        return from_plain(self._json("PUT", f"code/{sha256}", body=archive), StoredCode)
+        return from_plain(self.json("PUT", f"code/{sha256}", body=archive), StoredCode)
 
     def logs(self, function: Key, tenant: str | None, *, follow: bool) -> Iterator[LogLine]:
-        query = {**_seat_query(function, tenant), "follow": str(follow).lower()}
-        with self._call("GET", "logs", query, None, None) as response:
+        query = {**seat_query(function, tenant), "follow": str(follow).lower()}
+        with self.call("GET", "logs", query, None, None) as response:
             for line in response:
                 if not line.endswith(b"\n"):
                     raise http.client.IncompleteRead(line)
@@ -86,26 +102,27 @@ class Admin:
         if follow:
             raise HotseatError(f"Hotseat at {self.url} has stopped")
 
-    def _json(
+    def json(
         self,
         method: str,
         path: str,
         query: Query | None = None,
-        body: bytes | IO[bytes] | None = None,
+        body: Body = None,
+        timeout: float = _TIMEOUT_SECONDS,
     ) -> Any:
-        with self._call(method, path, query or {}, body, _TIMEOUT_SECONDS) as response:
+        with self.call(method, path, query or {}, body, timeout) as response:
             try:
                 return json.load(response)
             except ValueError:
                 raise self._not_the_api() from None
 
     @contextlib.contextmanager
-    def _call(
+    def call(
         self,
         method: str,
         path: str,
         query: Query,
-        body: bytes | IO[bytes] | None,
+        body: Body,
         timeout: float | None,
     ) -> Iterator[http.client.HTTPResponse]:
         given = {name: value for name, value in query.items() if value is not None}
@@ -113,11 +130,21 @@ class Admin:
         headers = {"Authorization": b"Bearer " + self._token.encode(errors="surrogateescape")}
         try:
             with contextlib.closing(connect(self.url, timeout)) as connection:
-                connection.request(method, target, body, headers)
+                connection.connect()
+                if isinstance(body, Iterator) and not hasattr(body, "read"):
+                    body = _until_answered(body, connection)
+                # A refusal can come, and end the connection, before the whole body has gone.
+                with contextlib.suppress(BrokenPipeError, ConnectionResetError, _Answered):
+                    connection.request(method, target, body, headers)
                 response = connection.getresponse()
                 if response.status != 200:
                     raise self._error(response)
                 yield response
+        except TimeoutError:
+            raise HotseatError(
+                f"no answer from Hotseat at {self.url} in {timeout:g} s; "
+                'work that it has begun goes on, and "hotseat describe" shows it'
+            ) from None
         except (OSError, http.client.HTTPException) as error:
             raise HotseatError(
                 f'no answer from Hotseat at {self.url} ({error}); is "hotseat up" running?'
@@ -131,7 +158,7 @@ class Admin:
             return self._not_the_api()
         if code == "unknown-function":
             return self._not_the_api()
-        return {"bad-request": InvalidInput, "not-found": NotFound}.get(code, HotseatError)(detail)
+        return _ERRORS.get(code, HotseatError)(detail)
 
     def _not_the_api(self) -> HotseatError:
         return HotseatError(
@@ -139,10 +166,25 @@ class Admin:
         )
 
 
+class _Answered(Exception):
+    pass
+
+
+def _until_answered(
+    pieces: Iterator[bytes], connection: http.client.HTTPConnection
+) -> Iterator[bytes]:
+    # Under TLS there can be something to read that is no answer.
+    plain = not isinstance(connection, http.client.HTTPSConnection)
+    for piece in pieces:
+        if plain and select.select([connection.sock], [], [], 0)[0]:
+            raise _Answered
+        yield piece
+
+
 def _path(kind: type[Resource], key: Key) -> str:
     namespace, name = (quote(part, safe="", errors="surrogateescape") for part in key)
     return f"{kind.plural}/{namespace}/{name}"
 
 
-def _seat_query(function: Key, tenant: str | None) -> Query:
+def seat_query(function: Key, tenant: str | None) -> Query:
     return {"namespace": function.namespace, "function": function.name, "tenant": tenant}

@@ -24,6 +24,7 @@ class ErrorCode(enum.StrEnum):
     NO_CAPACITY = "no-capacity"
     HELD = "held"
     SNAPSHOT_UNAVAILABLE = "snapshot-unavailable"
+    SNAPSHOT_CORRUPT = "snapshot-corrupt"
     TIMEOUT = "timeout"
 
 
@@ -43,6 +44,7 @@ _STATUS = {
     ErrorCode.NO_CAPACITY: 503,
     ErrorCode.HELD: 503,
     ErrorCode.SNAPSHOT_UNAVAILABLE: 503,
+    ErrorCode.SNAPSHOT_CORRUPT: 500,
     ErrorCode.TIMEOUT: 504,
 }
 

@@ -98,3 +98,40 @@ class ServerReport(Value, frozen=True, kw_only=True):
 
     version: str
     router: str
+
+
+class SnapshotReport(Value, frozen=True, kw_only=True):
+    """One state of a seat. `reference` is as skopeo spells it. `origin` is saved, restored or
+    forked. `final` if no instance was running. An unreadable one has only its `problem`."""
+
+    tag: str
+    reference: str
+    digest: str | None = None
+    origin: str | None = None
+    saved_at: datetime | None = None
+    final: bool | None = None
+    workspace_bytes: int | None = None
+    stored_bytes: int | None = None
+    problem: str = ""
+
+
+class Confirmed(Value, frozen=True, kw_only=True):
+    """The snapshot that the seat will wake from, which the store has confirmed."""
+
+    tag: str
+
+
+class Imported(Value, frozen=True, kw_only=True):
+    """What an import stored. `top` has the first ten names at the top of the workspace."""
+
+    tag: str
+    entries: int
+    workspace_bytes: int
+    top: tuple[str, ...]
+
+
+class Purged(Value, frozen=True, kw_only=True):
+    """How many seats one call deleted. Unless `cursor` is null, call again with it."""
+
+    seats: int
+    cursor: str | None = None

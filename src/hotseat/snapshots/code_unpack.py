@@ -362,7 +362,7 @@ def _unpack_member(tar: tarfile.TarFile, member: tarfile.TarInfo, tree: _Tree) -
 def _unpack_zip(file: IO[bytes], tree: _Tree) -> None:
     with zipfile.ZipFile(file) as archive:
         for member in archive.infolist():
-            name, mode = _zip_name(member), member.external_attr >> 16
+            name, mode = zip_name(member), member.external_attr >> 16
             if member.flag_bits & 0x1:
                 raise _refusal("is encrypted", "make it again without a password")
             if name.endswith("/") or stat.S_ISDIR(mode):
@@ -381,7 +381,7 @@ def _unpack_zip(file: IO[bytes], tree: _Tree) -> None:
                     tree.file(name, source, mode)
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
+def zip_name(member: zipfile.ZipInfo) -> str:
     name = member.filename
     # Some Windows tools separate folders with backslashes.
     if member.create_system == 0:
