@@ -1,8 +1,10 @@
 """What happens on a tenant's first request, once the controller has heard of it."""
 
 import asyncio
+import contextlib
 import random
 import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
 from hotseat.backends.protocols import Conflict
@@ -10,7 +12,7 @@ from hotseat.controller.pools import Pools
 from hotseat.controller.world import World
 from hotseat.decisions.versions import Option
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
-from hotseat.model.instances import Claim, Instance, Phase
+from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
 
 _MAX_LOST = 5
@@ -30,6 +32,9 @@ class Attempt:
     rank: int = 0
     replacing: str | None = None  # the instance that is to go once this one serves
     ticket: str | None = None
+    stateful: bool = False
+    epoch: int = 0
+    start: Start | None = None  # in place of how it came by its instance
     candidate: Key | None = None  # the instance that it is claiming, or has claimed
     instance: Instance | None = None
     task: asyncio.Task[None] | None = None
@@ -50,7 +55,7 @@ class Attempt:
 
 class Claimer:
     def __init__(self, world: World, pools: Pools, me: str) -> None:
-        self._me = me
+        self.me = me
         self._world = world
         self._pools = pools
         self._assigning: dict[Key, asyncio.Timeout] = {}
@@ -63,7 +68,7 @@ class Claimer:
         for _ in range(_MAX_LOST):
             instance = await self.claim(attempt)
             try:
-                await self._assign(instance, attempt, env | program.env)
+                await self.assign(instance, attempt, env | program.env)
                 return await self._world.backend.advance(instance, Phase.SERVING)
             except (Conflict, InstanceGone) as error:
                 last = error
@@ -73,8 +78,10 @@ class Claimer:
             f"{_MAX_LOST} instances in a row were lost as they were claimed", str(last)
         )
 
-    async def claim(self, attempt: Attempt) -> Instance:
-        """Win one warm instance for the seat. Raises PoolFailed."""
+    async def claim(
+        self, attempt: Attempt, before: Callable[[Instance], Awaitable[None]] | None = None
+    ) -> Instance:
+        """Win one warm instance for the seat, awaiting `before` for each try. Raises PoolFailed."""
         for _ in range(_MAX_CONFLICTS):
             attempt.candidate = None
             async with self._pools.reserve(attempt.pool, attempt.rank) as (warm, start):
@@ -82,11 +89,14 @@ class Claimer:
                     seat=attempt.seat,
                     revision=attempt.option.version.revision,
                     secret=secrets.token_hex(16),
-                    start=start,
+                    start=attempt.start or start,
                     ticket=attempt.ticket,
-                    by=self._me,
+                    by=self.me,
+                    epoch=attempt.epoch,
                 )
                 attempt.candidate = warm.key
+                if before:
+                    await before(warm)
                 try:
                     attempt.instance = await self._world.backend.claim(warm, claim)
                     return attempt.instance
@@ -105,18 +115,28 @@ class Claimer:
         if current and current.claim and current.claim.secret == claim.secret:
             await self._world.retire(current)
 
-    async def _assign(self, instance: Instance, attempt: Attempt, env: dict[str, str]) -> None:
+    async def assign(self, instance: Instance, attempt: Attempt, env: dict[str, str]) -> None:
         world = self._world
-        pool = world.pools.get(instance.pool)
+        async with self.watching(instance, timed=True):
+            await world.agent.assign(instance, attempt.option.version.program, env)
+            function = world.functions.get(attempt.seat.function)
+            if function and function.spec.limit:
+                await world.backend.open_gate(instance)
+
+    @contextlib.asynccontextmanager
+    async def watching(self, instance: Instance, *, timed: bool) -> AsyncIterator[None]:
+        """Ends with StartFailed if the claimed instance does or, if `timed`, at startTimeout."""
+        world = self._world
+        pool, current = world.pools.get(instance.pool), world.instances.get(instance.key)
         if pool is None:
             raise InstanceGone("its pool was deleted")
+        if instance.epoch and not (current and current.alive_in(Phase.CLAIMED)):
+            raise InstanceGone("its instance has gone")
         limit = pool.spec.start_timeout
         try:
-            async with asyncio.timeout(limit.seconds) as self._assigning[instance.key]:
-                await world.agent.assign(instance, attempt.option.version.program, env)
-                function = world.functions.get(attempt.seat.function)
-                if function and function.spec.limit:
-                    await world.backend.open_gate(instance)
+            seconds = limit.seconds if timed else None
+            async with asyncio.timeout(seconds) as self._assigning[instance.key]:
+                yield
         except InstanceGone:
             raise
         except (StartFailed, TimeoutError) as error:

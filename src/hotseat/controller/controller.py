@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from datetime import timedelta
 from time import monotonic
 
@@ -14,26 +15,38 @@ from hotseat.controller.retiring import Retirer
 from hotseat.controller.rollouts import Rollouts
 from hotseat.controller.seat_book import SeatState
 from hotseat.controller.seats import Seats
+from hotseat.controller.sleep.expiring import Expirer
+from hotseat.controller.sleep.forwarding import Forwarder
+from hotseat.controller.sleep.hibernations import DEFAULT_WORKERS, Hibernations
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
 from hotseat.model.values import now
+from hotseat.snapshots.stores.protocol import Layer
+from hotseat.wire.gossip import Command, Verb
 
 _FINISH_SECONDS = 10
 
 
 class Controller:
-    def __init__(self, world: World, mesh: Mesh) -> None:
+    def __init__(
+        self, world: World, mesh: Mesh, hibernation_workers: int = DEFAULT_WORKERS
+    ) -> None:
         self.world = world
         self.mesh = mesh
         pools = Pools(world, mesh)
         rollouts = Rollouts(world, pools, mesh)
         self._seats = Seats(world, pools, rollouts, mesh)
-        functions = Functions(world, rollouts, mesh)
+        functions = Functions(world, rollouts, mesh, self._seats.book)
         evictor = Evictor(world, pools, mesh, self._seats.book)
-        self._parts = (pools, rollouts, functions, self._seats, evictor, Retirer(world, mesh))
+        self._forwarder = forwarder = Forwarder(mesh, self._seats.commands)
+        self._parts = (
+            *(pools, rollouts, functions, self._seats, evictor, Retirer(world, mesh), forwarder),
+            Hibernations(world, mesh, self._seats.commands, hibernation_workers),
+            Expirer(world, mesh, forwarder),
+        )
 
     def start(self) -> None:
         """Take up whatever the backend holds."""
@@ -55,7 +68,40 @@ class Controller:
             await asyncio.wait(tasks, timeout=_FINISH_SECONDS)
 
     async def delete_seat(self, key: SeatKey) -> bool:
-        return await self._seats.delete(key)
+        return bool(await self._forwarder.ask(Command(verb=Verb.DELETE, seat=key)))
+
+    async def hibernate(self, seat: SeatKey) -> str:
+        return await self._forwarder.ask(Command(verb=Verb.HIBERNATE, seat=seat))
+
+    async def wake(self, seat: SeatKey, seconds: float) -> None:
+        await self._forwarder.ask(Command(verb=Verb.WAKE, seat=seat, seconds=seconds))
+
+    async def save(self, seat: SeatKey) -> None:
+        await self._forwarder.ask(Command(verb=Verb.SAVE, seat=seat))
+
+    async def fork(self, seat: SeatKey, tenant: str) -> str:
+        await self.save(seat)
+        target = SeatKey(seat.function, tenant)
+        return await self._forwarder.ask(Command(verb=Verb.FORK, seat=target, text=seat.tenant))
+
+    async def restore(self, seat: SeatKey, tag: str) -> str:
+        return await self._forwarder.ask(Command(verb=Verb.RESTORE, seat=seat, text=tag))
+
+    async def import_layers(
+        self, seat: SeatKey, layers: Sequence[Layer], workspace_bytes: int, *, replace: bool
+    ) -> str:
+        command = Command(
+            verb=Verb.IMPORT,
+            seat=seat,
+            layers=tuple((layer.media_type, layer.digest, layer.size) for layer in layers),
+            workspace_bytes=workspace_bytes,
+            replace=replace,
+        )
+        return await self._forwarder.ask(command)
+
+    async def conclude_all(self, timeout_seconds: float, hurry: asyncio.Event) -> None:
+        """After `close`, and once every instance is released: save what they have left."""
+        await self._seats.concluder.conclude_all(timeout_seconds, hurry)
 
     def controllers_linked(self) -> int:
         return 1 + len(self.mesh.shares.linked & self.mesh.shares.members.keys())
@@ -74,18 +120,24 @@ class Controller:
     def _seat_report(self, seat: SeatState) -> SeatReport | None:
         key, loads = seat.key, self.mesh.loads
         instances = [i for i in self.world.of_seat[key] if not i.ended]
-        if not (instances or seat.attempts or seat.failure or loads.queued(key)):
+        tenure = self.world.tenures.get(key)
+        if not (instances or seat.attempts or seat.failure or loads.queued(key) or tenure):
             return None
         failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
         requested_at = monotonic() if loads.busy(key) else seat.requested_at
         message, function = str(seat.failure or ""), self.world.functions.get(key.function)
         if function and loads.queued(key) and (seat.waiting_for or not failed):
             message = waits.explanation(seat, function, self._seats.book)
+        if tenure and tenure.problem:
+            message = message or f"SnapshotFailed: {tenure.problem}"
+        saved_at, saved_bytes = (tenure.saved_at, tenure.saved_bytes) if tenure else (None, None)
+        if seat.saved and not saved_at and seat.saved.workspace_bytes:
+            saved_at, saved_bytes = seat.saved.saved_at, seat.saved.workspace_bytes
         return SeatReport(
             namespace=key.function.namespace,
             function=key.function.name,
             tenant=key.tenant,
-            phase=SeatPhase.FAILED if failed else SeatPhase.ACTIVE,
+            phase=SeatPhase.FAILED if failed else self._phase(seat, instances),
             instances=tuple(i.name for i in instances),
             in_flight=sum(map(loads.running, instances)),
             queued=loads.queued(key),
@@ -94,8 +146,19 @@ class Controller:
                 if requested_at is None
                 else now() - timedelta(seconds=monotonic() - requested_at)
             ),
+            last_snapshot_at=saved_at,
+            snapshot_bytes=saved_bytes,
             message=message,
         )
+
+    def _phase(self, seat: SeatState, instances: list[Instance]) -> SeatPhase:
+        phases = {instance.phase for instance in instances}
+        function = self.world.functions.get(seat.key.function)
+        holds_state = seat.key in self.world.tenures
+        if Phase.SERVING in phases or not (holds_state or (function and function.spec.stateful)):
+            return SeatPhase.ACTIVE
+        leaving = holds_state and not seat.attempts and Phase.CLAIMED not in phases
+        return SeatPhase.HIBERNATING if leaving else SeatPhase.WAKING
 
     def _instance_report(self, instance: Instance) -> InstanceReport:
         seat = instance.seat

@@ -88,8 +88,10 @@ class Evictor:
         moment, time = monotonic(), now()
         for instance in self._world.in_phase[pool, Phase.SERVING]:
             seat = instance.seat and self._book.get(instance.seat)
-            if seat is None or instance.ended or instance.ticket or moment < seat.pinned_until:
+            if seat is None or instance.ended or instance.ticket:
                 continue
+            if (tenure := self._world.tenures.get(seat.key)) and tenure.problem:
+                continue  # It cannot be saved, so it cannot go.
             streaming, age = loads.streaming(instance), (time - instance.since).total_seconds()
             waited = moment - recalled_at.get(instance.name, moment)
             if streaming and waited > _STREAM_PATIENCE_SECONDS:

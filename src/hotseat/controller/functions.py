@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hotseat.backends.protocols import Conflict
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.rollouts import Rollouts
+from hotseat.controller.seat_book import SeatBook
 from hotseat.controller.world import World
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.decisions.routes import RouteTable
@@ -30,7 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class Functions:
-    def __init__(self, world: World, rollouts: Rollouts, mesh: Mesh) -> None:
+    def __init__(self, world: World, rollouts: Rollouts, mesh: Mesh, book: SeatBook) -> None:
+        self._book = book
         self._world = world
         self._rollouts = rollouts
         self._mesh = mesh
@@ -136,6 +138,9 @@ class Functions:
             for i in self._world.of_function[key]
             if not i.ticket
         )
+        if restarting := sum(seat.restarting for seat in self._book.of(key).values()):
+            stale += restarting
+            self._options_changed(key)
         failure = rollouts.failure(key, newest)
         if failure and (stale or not newest.started):
             kept = "; the last good version keeps serving" if stale or len(options) > 1 else ""

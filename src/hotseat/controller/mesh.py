@@ -52,6 +52,8 @@ class Mesh:
         self.on_reserved: list[Callable[[Key], None]] = []
         self.on_failure: list[Callable[[Failure], None]] = []
         self.on_settle: list[Callable[[Settle], Awaitable[None]]] = []  # catch up with a peer
+        self.on_gossip: list[Callable[[Peer, Gossip], None]] = []
+        self.on_peer_lost: list[Callable[[Peer], None]] = []
         self._key = key
         self._in_touch = in_touch
         self._on_router_lost = on_router_lost
@@ -101,6 +103,9 @@ class Mesh:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_REFRESH_SECONDS):
                 await self._settle_once(Settle(number=next(self._numbers), report_all=True))
+
+    def peer(self, name: str) -> Peer | None:
+        return self._peers.linked.get(name)
 
     def refuse(self, seat: SeatKey, code: ErrorCode, detail: str) -> None:
         refusal = Refusal(seat=seat, code=code, detail=detail)
@@ -209,6 +214,8 @@ class Mesh:
             self.wants.heard(peer.name, pool, by_rank)
         for pool, whys in gossip.recalls:
             self.recalls.heard(peer.name, pool, whys)
+        for listener in self.on_gossip:
+            listener(peer, gossip)
 
     def lost(self, peer: Peer) -> None:
         self.shares.linked.remove(peer.name)
@@ -219,6 +226,8 @@ class Mesh:
             self.loads.put(peer.name, replace(relayed, load=ended(relayed.load)))
         self.wants.forget(peer.name)
         self.recalls.forget(peer.name)
+        for listener in self.on_peer_lost:
+            listener(peer)
         for asked, number in list(self._answers):
             if asked is peer:
                 self._answered(peer, number)

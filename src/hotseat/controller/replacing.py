@@ -14,8 +14,9 @@ from hotseat.controller.claiming import Attempt
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import Pools
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
+from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.starting import Starter
-from hotseat.controller.stopping import Stopper
+from hotseat.controller.world import World
 from hotseat.decisions import versions
 from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
@@ -39,13 +40,14 @@ class _Line:
 
 class Replacer:
     def __init__(
-        self, pools: Pools, mesh: Mesh, book: SeatBook, starter: Starter, stopper: Stopper
+        self, world: World, pools: Pools, mesh: Mesh, book: SeatBook, starter: Starter, saver: Saver
     ) -> None:
+        self._world = world
         self._pools = pools
         self._mesh = mesh
         self._book = book
         self._starter = starter
-        self._stopper = stopper
+        self._saver = saver
         self._lines: defaultdict[Key, _Line] = defaultdict(_Line)
 
     def replace(
@@ -55,13 +57,16 @@ class Replacer:
         if stock.serving + stock.draining > function.spec.scale.max:
             return
         option = self._starter.is_due(seat, better) and versions.for_replacing(better, monotonic())
-        if not option or seat.checking:
+        if not option or seat.checking or seat.transferring or (old.epoch and option.doubted):
             return
         line = self._lines[seat.key.function]
         attempt = Attempt(seat.key, option, SPARE, replacing=old.name)
         line.under_way.discard(seat.key)
         if len(line.under_way) >= (MAX_REPLACEMENTS if option.version.started else 1):
             line.waiting[seat.key] = None
+        elif old.epoch:
+            line.under_way.add(seat.key)
+            self._saver.hibernate(seat, old, "Replaced", lambda: _restart(seat))
         elif not self._pools.full(attempt.pool):
             if not seat.attempts:
                 line.under_way.add(seat.key)
@@ -69,7 +74,7 @@ class Replacer:
         elif stock.serving > 1 and old.pool == attempt.pool and not option.doubted:
             if not stock.draining:
                 line.under_way.add(seat.key)
-                self._book.check(seat, self._stopper.retire(seat, old, "Replaced", _GOES_FIRST))
+                self._book.check(seat, self._world.dismiss(old, "Replaced", _GOES_FIRST))
         elif old.pool == attempt.pool and not option.doubted:
             line.under_way.add(seat.key)
             self._book.check(seat, self._make_room(seat, old))
@@ -82,7 +87,8 @@ class Replacer:
         line = self._lines.get(function)
         if line is None or seat.key in line.waiting:
             return
-        if not any(attempt.replacing for attempt in seat.attempts) and not seat.checking:
+        busy = seat.checking or seat.transferring or seat.restarting
+        if not busy and not any(attempt.replacing for attempt in seat.attempts):
             line.under_way.discard(seat.key)
         while line.waiting and len(line.under_way) < MAX_REPLACEMENTS:
             del line.waiting[first := next(iter(line.waiting))]
@@ -108,9 +114,14 @@ class Replacer:
                     await self._mesh.settle(Settle(seat=seat.key, pause_seconds=2 * _PAUSE_SECONDS))
                     while self._mesh.loads.running(old):
                         await self._mesh.loads.next_report()
-                await self._stopper.retire(seat, old, "Replaced", _GOES_FIRST)
+                await self._world.dismiss(old, "Replaced", _GOES_FIRST)
                 return
             seat.quiet_until = monotonic() + _PAUSE_AGAIN_SECONDS
         finally:
             seat.paused = False
             self._book.publish(seat)
+
+
+def _restart(seat: SeatState) -> str:
+    seat.restarting = True
+    return "a newer version is to start from its snapshot"

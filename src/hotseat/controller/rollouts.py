@@ -41,6 +41,7 @@ class _Rollout:
     troubles: dict[str, _Trouble] = field(default_factory=dict)
     fetching: asyncio.Task[None] | None = None  # the newest version's code
     fetch_error: str = ""
+    previous: FunctionVersion | None = None  # the last good one that is no longer in `versions`
 
 
 class Rollouts:
@@ -73,12 +74,22 @@ class Rollouts:
         if len(usable) > 1 and usable[0] is versions[0] and self.pending(key):
             del usable[0]
         options = []
-        for version in usable:
+        # A version that starts for others may yet fail on this seat's data.
+        previous = self._rollouts[key].previous
+        falls_back = (
+            previous is not None
+            and usable == list(versions[:1])
+            and versions[0].revision in seat_backoffs
+            and self._world.functions[key].spec.stateful
+            and self.obstacle(key, previous) is None
+        )
+        for version in [*usable, previous] if previous and falls_back else usable:
             trouble = None if version.started else self._trouble(key, version)
             own = seat_backoffs.get(version.revision, Backoff())
             not_before = max(own.until, trouble.backoff.until) if trouble else own.until
             pool_revision = self._pool_revision(key, version)
-            options.append(Option(version, pool_revision, not_before, trouble is not None))
+            doubted = trouble is not None or (falls_back and version is not previous)
+            options.append(Option(version, pool_revision, not_before, doubted))
         return options
 
     def obstacle(self, key: Key, version: FunctionVersion) -> Verdict | None:
@@ -140,6 +151,8 @@ class Rollouts:
             rollout.versions = decide.with_started(before, revision)
             rollout.troubles.pop(revision, None)
             if rollout.versions != before:
+                dropped = (v for v in before[len(rollout.versions) :] if v.started)
+                rollout.previous = next(dropped, rollout.previous)
                 self._announce(key)
 
     def _failed(self, note: Failure) -> None:
@@ -218,7 +231,8 @@ class Rollouts:
 
     def _code_in_use(self) -> Iterator[Code]:
         for rollout in self._rollouts.values():
-            yield from (v.program.code for v in rollout.versions if v.program.code)
+            versions = (*rollout.versions, rollout.previous)
+            yield from (v.program.code for v in versions if v and v.program.code)
 
     async def _sweep_code(self) -> None:
         while True:

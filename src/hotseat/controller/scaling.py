@@ -80,7 +80,7 @@ class Scaler:
         scale, stock = function.spec.scale, self._book.stock(seat)
         wanted, have = max(size.needs, scale.min), stock.serving + stock.on_their_way
         seat.growing_to = min(seat.growing_to, size.keeps)
-        if wanted <= have or not (have or seat.lost_instance):
+        if function.spec.stateful or wanted <= have or not (have or seat.lost_instance):
             return
         option = self._starter.is_due(seat, options) and versions.for_waiting(options, monotonic())
         if not option:

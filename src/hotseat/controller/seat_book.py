@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hotseat.controller.claiming import Attempt
 from hotseat.controller.habits import Habits
 from hotseat.controller.mesh import Mesh
+from hotseat.controller.sleep.locks import SeatLocks
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.peaks import Peaks
@@ -18,9 +19,10 @@ from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function, FunctionSpec
-from hotseat.model.values import AUTO
+from hotseat.model.values import AUTO, now
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
+from hotseat.snapshots.keeping import Saved
 from hotseat.wire.messages import Endpoint, SeatView
 
 RETRY_SECONDS = 1.0
@@ -44,11 +46,25 @@ class SeatState:
     dead_seen_at: float | None = None
     orphaned_at: float | None = None  # when its function was first found missing
     waiting_for: str = ""
+    waiting_error: ErrorCode = ErrorCode.NO_CAPACITY
     replaced: str | None = None  # an instance whose successor serves
-    pinned_until: float = -math.inf  # a full pool takes nothing from it before this
     wishes: Peaks | None = None  # for instances, by its load
     scaled_on: str = ""  # the inputs of its latest highest wish
     growing_to: int = 0  # as its last event said
+    summonses: set[object] = field(default_factory=set)  # commands that wait as a request would
+    refusal: tuple[ErrorCode, str] | None = None  # the last that those who waited were given
+    awake_until: float = -math.inf
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    # The rest is for a stateful seat.
+    transferring: asyncio.Task[None] | None = None
+    saved: Saved | None = None
+    saved_from: float | None = None  # Its snapshot has all that was written before this.
+    save_failure: str | None = None
+    save_backoff: Backoff = field(default_factory=Backoff)
+    wake_backoff: Backoff = field(default_factory=Backoff)
+    concluding_since: float = -math.inf
+    stranded: bool = False  # Its last instance left a workspace that is not in the store yet.
+    restarting: bool = False  # It hibernates only to start a newer version.
 
 
 class Stock(NamedTuple):
@@ -70,6 +86,7 @@ class SeatBook:
         self.queue = WorkQueue("seat", reconcile)
         self.tasks = Tasks()
         self.habits = Habits(self._expect)
+        self.locks = SeatLocks(self.queue.add)
         self._world = world
         self._mesh = mesh
         self._seats: dict[Key, dict[str, SeatState]] = {}
@@ -106,8 +123,27 @@ class SeatBook:
             del self._seats[key.function]
 
     def idle_in(self, seat: SeatState, function: Function) -> float:
-        """Seconds until the seat has been idle for long enough."""
-        if self._mesh.loads.busy(seat.key):
+        """Seconds until the seat has been idle for long enough, and is not kept awake."""
+        kept = seat.awake_until - monotonic()
+        if (tenure := self._world.tenures.get(seat.key)) and tenure.awake_until:
+            kept = (tenure.awake_until - now()).total_seconds()
+        return max(kept, self._unused_in(seat, function))
+
+    def is_wanted(self, seat: SeatState) -> bool:
+        """Whether anything waits on this controller for any instance of the seat."""
+        return self._mesh.loads.asks_me(seat.key) or bool(seat.summonses)
+
+    async def next_change(self, seat: SeatState) -> None:
+        seat.changed.clear()
+        await seat.changed.wait()
+
+    async def until(self, seat: SeatState, condition: Callable[[], bool]) -> None:
+        """It is checked after each reconcile of the seat."""
+        while not condition():
+            await self.next_change(seat)
+
+    def _unused_in(self, seat: SeatState, function: Function) -> float:
+        if self._mesh.loads.busy(seat.key) or seat.summonses:
             seat.used_at = monotonic()
         elif seat.used_at == -math.inf:
             return 0
@@ -162,28 +198,58 @@ class SeatBook:
             for i in self._world.of_seat[seat.key]
             if i.claim and i.alive_in(Phase.SERVING)
             if not seat.paused and i.name not in seat.withdrawn and (i.gate or not spec)
-            if self.recall_of(i) is None
+            if self.recall_of(i) is None and not self._world.hold_on(seat.key)
         )
-        view = SeatView(key=seat.key, endpoints=endpoints, waiting_for=seat.waiting_for)
+        view = SeatView(
+            key=seat.key,
+            endpoints=endpoints,
+            waiting_for=seat.waiting_for,
+            error=seat.waiting_error if seat.waiting_for else ErrorCode.NO_CAPACITY,
+        )
         self._mesh.routers.publish_seat(view)
 
     def refuse(self, seat: SeatState, code: ErrorCode, detail: str) -> None:
+        seat.refusal = code, detail
+        seat.changed.set()
         if self._mesh.loads.queued(seat.key):
             self._mesh.refuse(seat.key, code, detail)
+
+    def refuse_for_store(self, seat: SeatState, problem: str) -> None:
+        """The cause is for the operator: it names the store."""
+        seat.failure = StartFailed("its snapshot cannot be read", problem)
+        detail = (
+            f'the state of this tenant of "{seat.key.function}" cannot be read now, and is '
+            'left as it is; try again, or see "hotseat describe seat"'
+        )
+        self.refuse(seat, ErrorCode.SNAPSHOT_UNAVAILABLE, detail)
+
+    def transfer(self, seat: SeatState, work: Coroutine[Any, Any, None]) -> None:
+        """As `check`, for what waits on the snapshot store and must not delay the checks."""
+        if seat.transferring is not None:
+            work.close()
+        else:
+            seat.transferring = self._run(seat, work, "transferring")
 
     def check(self, seat: SeatState, check: Coroutine[Any, Any, None]) -> None:
         """Run something that waits on routers or instances, one at a time, then reconcile again."""
         if seat.checking is not None:
             check.close()
-            return
+        else:
+            seat.checking = self._run(seat, check, "checking")
 
+    def _run(
+        self, seat: SeatState, work: Coroutine[Any, Any, None], slot: str
+    ) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
-            seat.checking = None
-            failed = not task.cancelled() and task.exception()
-            self.queue.add_after(seat.key, RETRY_SECONDS if failed else 0)
+            setattr(seat, slot, None)
+            if not task.cancelled() and task.exception():
+                self.queue.add_after(seat.key, RETRY_SECONDS)
+            else:
+                self.queue.add(seat.key)
 
-        seat.checking = self.tasks.start(check)
-        seat.checking.add_done_callback(finished)
+        task = self.tasks.start(work)
+        task.add_done_callback(finished)
+        return task
 
 
 def _endpoint(instance: Instance, claim: Claim, limited: FunctionSpec | None) -> Endpoint:

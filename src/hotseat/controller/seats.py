@@ -12,6 +12,9 @@ from hotseat.controller.replacing import Replacer
 from hotseat.controller.rollouts import Rollouts
 from hotseat.controller.scaling import Scaler, Size
 from hotseat.controller.seat_book import SeatBook, SeatState
+from hotseat.controller.sleep.commands import Commands
+from hotseat.controller.sleep.concluding import Concluder
+from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.starting import Starter
 from hotseat.controller.stopping import Stopper
 from hotseat.controller.world import World
@@ -21,7 +24,8 @@ from hotseat.decisions.versions import Option
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Function
+from hotseat.model.resources import Function, Hibernation
+from hotseat.model.tenures import Tenure
 from hotseat.model.values import AUTO
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import SeatLoad
@@ -42,8 +46,11 @@ class Seats:
         self._mesh = mesh
         self._loads = mesh.loads
         self._starter = Starter(world, pools, rollouts, mesh, book)
-        self._stopper = Stopper(world, mesh, book)
-        self._replacer = Replacer(pools, mesh, book, self._starter, self._stopper)
+        self._saver = saver = Saver(world, mesh, book)
+        self._stopper = Stopper(world, mesh, book, saver)
+        self.concluder = Concluder(world, mesh, book)
+        self.commands = Commands(world, book, self._stopper, saver, self.concluder)
+        self._replacer = Replacer(world, pools, mesh, book, self._starter, saver)
         self._scaler = Scaler(world, pools, mesh, book, self._starter)
         self._recalled: dict[Key, set[str]] = {}
         self._oneshots = Oneshots(world, mesh, self._starter)
@@ -55,21 +62,21 @@ class Seats:
         self._mesh.shares.on_change.append(self._shares_changed)
         self._mesh.recalls.on_change.append(self._recalls_changed)
         self._world.functions.listen(self._forget_habits)
+        self._world.tenures.listen(self._tenure_changed)
+        self._world.hibernations.listen(self._hibernation_changed)
         self._mesh.on_settle.append(self._catch_up)
 
     async def close(self) -> None:
         await self.book.close()
 
-    async def delete(self, key: SeatKey) -> bool:
-        """Retire a seat's instances and forget its failures. False if there is no such seat."""
-        self.book.habits.forget(key)
-        seat = self.book.get(key)
-        if seat is not None:
-            seat.failure, seat.backoffs, seat.used_at = None, {}, -math.inf
-            seat.lost_instance = False
-            await self._stopper.vacate(seat, "Deleted", "the seat was deleted")
-            self.book.queue.add(key)
-        return seat is not None
+    def _tenure_changed(self, old: Tenure | None, new: Tenure | None) -> None:
+        if tenure := new or old:
+            self.book.queue.add(self.book.open(tenure.seat).key)
+
+    def _hibernation_changed(self, old: Hibernation | None, new: Hibernation | None) -> None:
+        if (hibernation := new or old) and (seat := self.book.get(hibernation.seat)):
+            self.book.publish(seat)
+            self.book.queue.add(seat.key)
 
     def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
         if (instance := new or old) and instance.seat:
@@ -145,6 +152,7 @@ class Seats:
         await self._stopper.clear_own_claims(seat)
         if owner:
             await self._stopper.clear_the_dead(seat)
+            await self.concluder.tend(seat)
         else:
             await self._stopper.report_the_dead(seat)
         function = self._world.functions.get(key.function)
@@ -154,6 +162,8 @@ class Seats:
         elif not function.spec.tenants.admits(key.tenant):
             why = "the tenant does not match tenants.pattern"
             await self._dismiss(seat, ErrorCode.BAD_TENANT, why)
+        elif hold := self._world.hold_on(key):
+            await self._keep_held(seat, hold, owner=owner)
         else:
             seat.orphaned_at = None
             self._forget_old_failures(seat)
@@ -168,6 +178,7 @@ class Seats:
             await self._oneshots.clear_the_used(seat)
         self._replacer.pass_turn(seat)
         self._explain_wait(seat, function)
+        seat.changed.set()
         self._forget_if_empty(seat, function)
 
     def _forget_old_failures(self, seat: SeatState) -> None:
@@ -194,6 +205,27 @@ class Seats:
         if self._mesh.shares.owns(seat.key) or seat.attempts:
             await self._stopper.vacate(seat, "Deleted", why)
 
+    async def _keep_held(self, seat: SeatState, hold: Hibernation, *, owner: bool) -> None:
+        """It is the Hibernation's reconciler that saves and stops an instance with state."""
+        seat.restarting = False
+        detail = f'{hold.title} holds this seat; run "hotseat wake", or delete the Hibernation'
+        self.book.refuse(seat, ErrorCode.HELD, detail)
+        for attempt in seat.attempts:
+            if attempt.waits:
+                attempt.cancel()
+        for instance in self._world.serving(seat.key) if owner else ():
+            if not instance.epoch:
+                await self._world.dismiss(instance, "Held", f"{hold.title} holds the seat")
+
+    def _may_claim(self, seat: SeatState, function: Function) -> bool:
+        """Whether a seat that nothing serves has room for an instance."""
+        stock = self.book.stock(seat)
+        if not function.spec.stateful:
+            return not stock.on_their_way and stock.draining < function.spec.scale.max
+        if seat.attempts or seat.transferring or self._world.of_seat.count(seat.key):
+            return False
+        return seat.stranded or seat.key not in self._world.tenures
+
     def _serve_requests(
         self, seat: SeatState, function: Function, options: list[Option], size: Size | None
     ) -> None:
@@ -201,7 +233,7 @@ class Seats:
         stock, idle_in = self.book.stock(seat), self.book.idle_in(seat, function)
         if 0 < idle_in < math.inf:
             self.book.queue.add_after(seat.key, idle_in)
-        waiting = self._loads.asks_me(seat.key) and not stock.serving
+        waiting = (self.book.is_wanted(seat) or seat.restarting) and not stock.serving
         needs = max(size.needs if size else 0, waiting)
         attempts = [attempt for attempt in seat.attempts if not attempt.ticket]
         attempts.sort(key=lambda attempt: (attempt.waits, attempt.rank))
@@ -218,34 +250,20 @@ class Seats:
             if attempt.waits:
                 place += 1
                 self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
-        if waiting and not stock.on_their_way and stock.draining < function.spec.scale.max:
-            self._starter.serve_the_waiting(seat, function, options)
+        if waiting and self._may_claim(seat, function):
+            seat.restarting &= self._starter.serve_the_waiting(seat, function, options)
 
     async def _keep_in_order(
         self, seat: SeatState, function: Function, options: list[Option], size: Size
     ) -> None:
-        serving, spec = self._scaler.best_first(seat, options), function.spec
-        replaced, seat.replaced = seat.replaced, None
-        if spec.oneshot:
-            for instance in serving:
-                await self._stopper.retire(seat, instance, "Replaced", "the function is oneshot")
+        serving = self._scaler.best_first(seat, options)
+        if await self._see_to_each(seat, function, serving) or self._wind_down(seat, function):
             return
-        for instance in serving:
-            if instance.name == replaced and len(serving) > 1:
-                why = f"{serving[0].name} serves in its place"
-                await self._stopper.retire(seat, instance, "Replaced", why)
-                return
-            if spec.limit and not instance.gate:
-                await self._stopper.gate_or_lose(seat, instance)
-        if self.book.idle_in(seat, function) <= 0:
-            if serving and not seat.attempts:
-                self.book.check(seat, self._stopper.reap(seat))
-            return
-        if recalled := [i for i in serving if self.book.recall_of(i)]:
-            if not all(map(self._loads.running, recalled)):
-                self.book.check(seat, self._stopper.give_back(seat))
-            return
-        if self.book.habits.take_expectation(seat.key) and not serving and not seat.attempts:
+        if (
+            self.book.habits.take_expectation(seat.key)
+            and not serving
+            and self._may_claim(seat, function)
+        ):
             self._claim_ahead(seat, function, options)
         self._scaler.grow(seat, function, options, size)
         # A claim for more load may wait for its pool for good, so only the others come first.
@@ -256,6 +274,40 @@ class Seats:
             self.book.check(seat, self._scaler.shrink(seat, options))
         elif serving and (better := versions.improvements(serving[-1], options)):
             self._replacer.replace(seat, function, serving[-1], better)
+        if serving and serving[0].epoch:
+            self._saver.save_when_due(seat, serving[0])
+
+    async def _see_to_each(
+        self, seat: SeatState, function: Function, serving: list[Instance]
+    ) -> bool:
+        """Returns whether one of them has to go, which comes before all else."""
+        spec, replaced, seat.replaced = function.spec, seat.replaced, None
+        for instance in serving:
+            if spec.oneshot or spec.stateful != bool(instance.epoch):
+                why = "the function is oneshot" if spec.oneshot else f"it has state: {spec.state}"
+                await self._world.dismiss(instance, "Replaced", why)
+                return True
+            if instance.name == replaced and len(serving) > 1:
+                why = f"{serving[0].name} serves in its place"
+                await self._world.dismiss(instance, "Replaced", why)
+                return True
+            if spec.limit and not instance.gate:
+                await self._stopper.gate_or_lose(seat, instance)
+        return spec.oneshot
+
+    def _wind_down(self, seat: SeatState, function: Function) -> bool:
+        """Returns whether the seat is idle, or its pool has recalled an instance."""
+        serving, idle = self._world.serving(seat.key), self.book.idle_in(seat, function) <= 0
+        recalled = [instance for instance in serving if self.book.recall_of(instance)]
+        if not serving or not (idle or recalled):
+            return idle
+        if serving[0].epoch and not self._saver.may_begin(seat):
+            return True
+        if idle and not seat.attempts:
+            self.book.check(seat, self._stopper.reap(seat))
+        elif not all(map(self._loads.running, recalled)):
+            self.book.check(seat, self._stopper.give_back(seat))
+        return True
 
     def _claim_ahead(self, seat: SeatState, function: Function, options: list[Option]) -> None:
         if not self._pools.full(Key(function.key.namespace, function.spec.pool)) and (
@@ -265,22 +317,29 @@ class Seats:
             self._world.record(seat.key, "Expected", message)
 
     def _explain_wait(self, seat: SeatState, function: Function | None) -> None:
-        waiting_for = ""
-        if function and self._loads.queued(seat.key):
-            waiting_for = waits.obstacle(seat, function, self.book, self._pools)
+        waiting_for, error = "", ErrorCode.SNAPSHOT_UNAVAILABLE
+        if function and (self._loads.queued(seat.key) or seat.summonses):
+            waiting_for = waits.for_its_state(seat, self._world, self._loads)
+            if not waiting_for:
+                waiting_for = waits.obstacle(seat, function, self.book, self._pools)
+                error = ErrorCode.NO_CAPACITY
             self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
         if waiting_for != seat.waiting_for:
-            seat.waiting_for = waiting_for
+            seat.waiting_for, seat.waiting_error = waiting_for, error
             self.book.publish(seat)
 
     def _forget_if_empty(self, seat: SeatState, function: Function | None) -> None:
         if self._world.of_seat.count(seat.key) or seat.attempts or seat.checking:
             return
-        if self._loads.queued(seat.key):
+        if self._loads.queued(seat.key) or seat.summonses or seat.transferring:
+            return
+        if seat.key in self._world.tenures or seat.key in self.book.locks:
             return
         needed_until = -math.inf
         if function is not None:
             needed_until = max((b.forgotten_at for b in seat.backoffs.values()), default=-math.inf)
+            if seat.failure:
+                needed_until = max(needed_until, seat.wake_backoff.forgotten_at)
             if function.spec.scale.min:
                 needed_until = max(needed_until, seat.quiet_until)
         if needed_until > monotonic():

@@ -7,22 +7,26 @@ import random
 from collections.abc import Sequence
 from time import monotonic
 
+from hotseat.backends.protocols import Conflict
 from hotseat.controller.claiming import Attempt, Claimer
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import PoolFailed, Pools
 from hotseat.controller.rollouts import Rollouts
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
+from hotseat.controller.sleep.waking import Waker
 from hotseat.controller.world import World
 from hotseat.decisions import versions
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.versions import Option
 from hotseat.model.errors import HotseatError, StartFailed
-from hotseat.model.instances import Phase
+from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function
+from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 from hotseat.wire.gossip import Failure
 
 _REFUSING_SECONDS = 0.05
+_WAKE_PAUSE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +41,7 @@ class Starter:
         self._mesh = mesh
         self._book = book
         self._claimer = Claimer(world, pools, mesh.shares.me)
+        self._waker = Waker(world, book, self._claimer)
 
     def serve_the_waiting(
         self,
@@ -52,6 +57,8 @@ class Starter:
         if limit is not None and self._other_tenants(seat) >= limit:
             detail = f'function "{key}" has its {limit} tenants; try later, or raise tenants.max'
             self._book.refuse(seat, ErrorCode.NO_CAPACITY, detail)
+        elif seat.failure and seat.wake_backoff.until > monotonic():
+            self._book.refuse_for_store(seat, seat.failure.detail)
         elif option is not None:
             self.begin(seat, Attempt(seat.key, option, rank, ticket=ticket))
             return True
@@ -88,8 +95,10 @@ class Starter:
     def begin(self, seat: SeatState, attempt: Attempt) -> None:
         def finished(_: object) -> None:
             seat.attempts.remove(attempt)
+            seat.restarting = False
             self._book.queue.add(seat.key)
 
+        attempt.stateful = self._world.functions[seat.key.function].spec.stateful
         seat.attempts.append(attempt)
         attempt.task = self._book.tasks.start(self._run(seat, attempt))
         attempt.task.add_done_callback(finished)
@@ -97,7 +106,12 @@ class Starter:
     async def _run(self, seat: SeatState, attempt: Attempt) -> None:
         revision, began = attempt.option.version.revision, monotonic()
         try:
-            instance = await self._claimer.run(attempt)
+            instance = await (
+                self._waker.run(seat, attempt) if attempt.stateful else self._claimer.run(attempt)
+            )
+        except (SnapshotUnavailable, SnapshotCorrupt) as error:
+            self._note_store_failure(seat, attempt, error)
+            await asyncio.sleep(_REFUSING_SECONDS)
         except PoolFailed as failure:
             seat.quiet_until = monotonic() + RETRY_SECONDS
             if not self._world.serving(seat.key) and not any(a.instance for a in seat.attempts):
@@ -107,6 +121,9 @@ class Starter:
         except StartFailed as failure:
             self._note_failure(seat, attempt, failure)
         except (HotseatError, OSError) as error:
+            if attempt.stateful and isinstance(error, Conflict) and not attempt.instance:
+                await asyncio.sleep(_REFUSING_SECONDS)  # Another has it, or had until just now.
+                return
             # The backend is in trouble, and that is not the function's fault.
             log.warning("%s: a claim failed, and will be tried again: %s", seat.key.function, error)
             await asyncio.sleep(RETRY_SECONDS * random.uniform(0.25, 1))
@@ -117,10 +134,30 @@ class Starter:
             seat.backoffs.pop(revision, None)
             seat.failure, seat.lost_instance = None, False
             self._book.habits.claim_took(seat.key, took := monotonic() - began)
-            message = f"claimed {instance.name} in {took * 1000:.0f} ms"
             await asyncio.sleep(0)  # The routers hear first.
-            self._world.record(seat.key, "Claimed", message, instance=instance)
+            self._tell_of_start(seat, attempt, instance, took)
             seat.replaced = attempt.replacing or seat.replaced
+
+    def _tell_of_start(
+        self, seat: SeatState, attempt: Attempt, instance: Instance, seconds: float
+    ) -> None:
+        reason, message = "Claimed", f"claimed {instance.name} in {seconds * 1000:.0f} ms"
+        if attempt.start and seat.saved:
+            reason = attempt.start.capitalize()
+            message += f", with its workspace of {seat.saved.saved_at:%Y-%m-%d %H:%M:%S} UTC"
+        if lost := attempt.start is Start.RECOVERED:
+            message += "; its last instance was lost, and with it what it wrote after that"
+        self._world.record(seat.key, reason, message, instance=instance, warning=lost)
+
+    def _note_store_failure(self, seat: SeatState, attempt: Attempt, error: HotseatError) -> None:
+        if not seat.failure or seat.failure.detail != str(error):
+            reason = type(error).__name__
+            self._world.record(seat.key, reason, f"it cannot be woken: {error}", warning=True)
+        self._book.refuse_for_store(seat, str(error))
+        # Asking the store again costs little, unless it takes an instance to find out.
+        seat.wake_backoff = Backoff(
+            until=monotonic() + (_WAKE_PAUSE_SECONDS if attempt.instance else 0)
+        )
 
     def _note_failure(self, seat: SeatState, attempt: Attempt, failure: StartFailed) -> None:
         revision, now = attempt.option.version.revision, monotonic()
@@ -138,7 +175,11 @@ class Starter:
             )
         )
         if failure.summary != before:
-            kept = "; the last good version keeps serving" if attempt.replacing else ""
+            kept = (
+                "; the last good version keeps serving"
+                if attempt.replacing or seat.restarting
+                else ""
+            )
             message = f"cannot start: {failure.summary}{kept}\n{failure.detail}".rstrip()
             self._world.record(
                 seat.key, "StartFailed", message, instance=attempt.instance, warning=True

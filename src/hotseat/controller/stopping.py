@@ -1,13 +1,15 @@
 """The reasons for which a seat gives up an instance."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import monotonic
 
 from hotseat.backends.protocols import Conflict
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.retiring import unheard_use
 from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
+from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.world import World
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance, Phase
@@ -22,7 +24,8 @@ _OWNERS_TURN_SECONDS = 2
 
 
 class Stopper:
-    def __init__(self, world: World, mesh: Mesh, book: SeatBook) -> None:
+    def __init__(self, world: World, mesh: Mesh, book: SeatBook, saver: Saver) -> None:
+        self._saver = saver
         self._world = world
         self._mesh = mesh
         self._book = book
@@ -73,24 +76,38 @@ class Stopper:
     async def reap(self, seat: SeatState) -> None:
         # Reports are up to a second old, and missing information is not idleness.
         await self._mesh.settle(Settle(seat=seat.key))
-        function = self._world.functions.get(seat.key.function)
-        if function is None:
-            return
         for instance in self._world.serving(seat.key):
             if state := await unheard_use(self._mesh, instance):
                 self._book.note_use(seat.key, 0 if state.running else state.idle_seconds)
-        if self._book.idle_in(seat, function) <= 0:
-            why = f"idle for {function.spec.idle_timeout}"
-            if function.spec.idle_timeout == AUTO:
-                why = "by the gaps between its requests, none is likely soon"
-            await self.vacate(seat, "Reaped", why)
+        for instance in self._world.serving(seat.key):
+            await self.let_go(seat, instance, "Reaped", lambda: self._why_idle(seat))
 
     async def give_back(self, seat: SeatState) -> None:
         """Retire the instances that their pool has recalled, if they have fallen quiet."""
         await self._mesh.settle(Settle(seat=seat.key))
         for instance in self._world.serving(seat.key):
-            if (why := self._book.recall_of(instance)) and not self._mesh.loads.running(instance):
-                await self.retire(seat, instance, "Evicted", why)
+            await self.let_go(seat, instance, "Evicted", partial(self._why_recalled, instance))
+
+    async def let_go(
+        self, seat: SeatState, instance: Instance, reason: str, why: Callable[[], str | None]
+    ) -> None:
+        """Retire a sound instance if `why` gives cause. One that has state is saved first."""
+        if said := why():
+            if instance.epoch:
+                self._saver.hibernate(seat, instance, reason, why)
+            else:
+                await self._world.dismiss(instance, reason, said)
+
+    def _why_idle(self, seat: SeatState) -> str | None:
+        function = self._world.functions.get(seat.key.function)
+        if function is None or self._book.idle_in(seat, function) > 0:
+            return None
+        if function.spec.idle_timeout == AUTO:
+            return "by the gaps between its requests, none is likely soon"
+        return f"idle for {function.spec.idle_timeout}"
+
+    def _why_recalled(self, instance: Instance) -> str | None:
+        return None if self._mesh.loads.running(instance) else self._book.recall_of(instance)
 
     async def gate_or_lose(self, seat: SeatState, instance: Instance) -> None:
         """For an instance that served before its function had a limit."""
@@ -126,16 +143,14 @@ class Stopper:
             return "has no gate that can keep a limit; it has ended, or is of an older release"
         return None
 
-    async def vacate(self, seat: SeatState, reason: str, why: str) -> None:
-        for attempt in seat.attempts:
+    async def vacate(
+        self, seat: SeatState, reason: str, why: str, *, keep_claims: bool = False
+    ) -> None:
+        for attempt in () if keep_claims else seat.attempts:
             attempt.cancel()
         for instance in self._world.of_seat[seat.key]:
             if instance.alive_in(Phase.SERVING):
-                await self.retire(seat, instance, reason, why)
-
-    async def retire(self, seat: SeatState, instance: Instance, reason: str, why: str) -> None:
-        await self._world.retire(instance)
-        self._world.record(seat.key, reason, f"stopping {instance.name}: {why}", instance=instance)
+                await self._world.dismiss(instance, reason, why)
 
     async def _lose(self, seat: SeatState, instance: Instance, how: str) -> None:
         seat.quiet_until, seat.lost_instance = monotonic() + RETRY_SECONDS, True

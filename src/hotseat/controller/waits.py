@@ -1,9 +1,33 @@
 """Why a seat's requests wait, in words for whoever sent them and for `describe`."""
 
+from hotseat.controller.loads import Loads
 from hotseat.controller.pools import Pools
 from hotseat.controller.seat_book import SeatBook, SeatState
+from hotseat.controller.world import World
+from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import Function
+
+
+def for_its_state(seat: SeatState, world: World, loads: Loads) -> str:
+    """What a stateful seat waits for from the snapshot store, if anything."""
+    instances = world.of_seat[seat.key]
+    if world.serving(seat.key) or any(map(loads.running, instances)):
+        return ""
+    for attempt in seat.attempts:
+        if attempt.stateful and not attempt.epoch:
+            return "its snapshot is being looked up"
+        if attempt.instance and attempt.epoch and seat.saved is None:
+            return "its snapshot is being restored; try again, or raise queue.timeout"
+    tenure = world.tenures.get(seat.key)
+    if tenure is None or seat.attempts or any(i.alive_in(Phase.CLAIMED) for i in instances):
+        return ""
+    if not instances:
+        return "its workspace is being saved"
+    return (
+        f"its last instance, {tenure.instance}, is saving itself or cannot be reached; "
+        "if its node is dead, force the pod's deletion"
+    )
 
 
 def obstacle(seat: SeatState, function: Function, book: SeatBook, pools: Pools) -> str:
@@ -16,7 +40,9 @@ def obstacle(seat: SeatState, function: Function, book: SeatBook, pools: Pools) 
         return f'pool "{pool}" is at maxInstances, and it is another tenant\'s turn; raise it'
     if any(attempt.waits for attempt in seat.attempts) and pools.full(pool):
         return f'pool "{pool}" is at maxInstances, so a seat must first give one up; raise it'
-    if not stock.serving + stock.on_their_way and stock.draining >= spec.scale.max:
+    if not stock.serving + stock.on_their_way and stock.draining >= spec.most_instances:
+        if spec.stateful:
+            return "its last instance still has requests open; end them, or lower drainTimeout"
         return "its instances are still draining, and count towards scale.max; raise it"
     return ""
 
@@ -31,6 +57,6 @@ def explanation(seat: SeatState, function: Function, book: SeatBook) -> str:
     busy = f"all its slots are taken, {spec.limit} in each of {stock.serving} instances"
     if stock.on_their_way:
         return f"{busy}; {stock.on_their_way} more are starting"
-    if stock.serving + stock.draining >= spec.scale.max:
-        return f"{busy}; raise scale.max or concurrency"
+    if stock.serving + stock.draining >= spec.most_instances:
+        return f"{busy}; raise {'' if spec.stateful else 'scale.max or '}concurrency"
     return busy

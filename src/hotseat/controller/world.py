@@ -12,8 +12,10 @@ from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
-from hotseat.model.resources import Code, Function, Pool, Program
+from hotseat.model.resources import Code, Desire, Function, Hibernation, Pool, Program
 from hotseat.model.values import now
+from hotseat.snapshots.keeping import Keeper
+from hotseat.snapshots.vault import Vault
 
 _LAST_WORDS_SECONDS = 0.5
 
@@ -49,12 +51,16 @@ class World:
         traits: Traits | None = None,
         *,
         meter: Meter | None = None,
+        keeper: Keeper | None = None,
+        vault: Vault | None = None,
     ) -> None:
         self.traits = traits or Traits()
         self.store = store
         self.backend = backend
         self.agent = agent
         self.meter = meter
+        self._keeper = keeper
+        self.vault = vault or Vault(store, None)
         self.pools = store.watch(Pool)
         self.functions = store.watch(Function)
         self.instances = backend.watch()
@@ -63,6 +69,28 @@ class World:
         self.of_revision = self.instances.index(lambda i: (i.pool, i.pool_revision))
         self.of_seat = self.instances.index(lambda i: i.seat)
         self.of_function = self.instances.index(lambda i: i.seat and i.seat.function)
+        self.tenures = store.tenures()
+        self.hibernations = store.watch(Hibernation)
+        self.hibernations_of = self.hibernations.index(lambda h: h.seat)
+        self.hibernations_in = self.hibernations.index(lambda h: h.seat.function)
+
+    @property
+    def keeper(self) -> Keeper:
+        if self._keeper is None:
+            raise HotseatError("this controller keeps no workspaces")
+        return self._keeper
+
+    def ruling(self, seat: SeatKey) -> Hibernation | None:
+        """Of several Hibernations for one seat, the oldest."""
+        return min(
+            self.hibernations_of[seat],
+            key=lambda h: (h.metadata.creation_timestamp, h.metadata.name),
+            default=None,
+        )
+
+    def hold_on(self, seat: SeatKey) -> Hibernation | None:
+        ruling = self.ruling(seat) if self.hibernations_of.count(seat) else None
+        return ruling if ruling and ruling.spec.desire is Desire.HIBERNATE else None
 
     def serving(self, seat: SeatKey) -> list[Instance]:
         """The instances that take any of a seat's requests, as a oneshot's does not."""
@@ -81,6 +109,12 @@ class World:
             if instance.alive_in(Phase.SERVING):
                 raise
             await self.backend.release(instance)
+
+    async def dismiss(self, instance: Instance, reason: str, why: str) -> None:
+        """Retire a seat's instance, and leave an event."""
+        assert instance.seat is not None
+        await self.retire(instance)
+        self.record(instance.seat, reason, f"stopping {instance.name}: {why}", instance=instance)
 
     async def last_words(self, instance: Instance) -> str:
         """The end of a dead instance's output, if that is quick to get: its successor waits."""

@@ -18,4 +18,9 @@ class Tenure(Value, frozen=True, kw_only=True):
     instance_uid: str = ""
     since: datetime
     by: str = ""  # the controller that wrote it
+    deleted: bool = False  # The seat is, and all that its instance leaves is to be discarded.
+    awake_until: datetime | None = None
+    saved_at: datetime | None = None
+    saved_bytes: int | None = None
+    problem: str = ""  # why it cannot be saved now
     version: str = ""  # The store sets it.

@@ -1,6 +1,7 @@
 """Runs a reconciler for keys that changed."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
@@ -14,13 +15,16 @@ log = logging.getLogger(__name__)
 
 
 class WorkQueue(Generic[K]):
-    """Work on one key is serial, and different keys run side by side.
+    """Work on one key is serial, and different keys run side by side, up to `workers` of them.
 
     Any number of adds while a key runs give one more run. A run that raises is tried again, with
     backoff. Each key has at most one task and one timer, so the keys bound the queue.
     """
 
-    def __init__(self, name: str, reconcile: Callable[[K], Awaitable[None]]) -> None:
+    def __init__(
+        self, name: str, reconcile: Callable[[K], Awaitable[None]], *, workers: int | None = None
+    ) -> None:
+        self._worker = asyncio.Semaphore(workers) if workers else contextlib.nullcontext()
         self._name = name
         self._reconcile = reconcile
         self._dirty: set[K] = set()
@@ -63,10 +67,11 @@ class WorkQueue(Generic[K]):
             self._timers.pop(key)[1].cancel()
 
     async def _run(self, key: K) -> None:
-        self._dirty.remove(key)
-        self._cancel_timer(key)
         try:
-            await self._reconcile(key)
+            async with self._worker:
+                self._dirty.remove(key)
+                self._cancel_timer(key)
+                await self._reconcile(key)
         except Exception:
             wait = self._retry_seconds.get(key, _FIRST_RETRY_SECONDS)
             self._retry_seconds[key] = min(wait * 2, _LAST_RETRY_SECONDS)

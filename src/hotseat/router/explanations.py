@@ -3,7 +3,7 @@
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.proxy.terms import Failure
 from hotseat.router.instance import Instance
-from hotseat.wire.messages import Policy
+from hotseat.wire.messages import Policy, SeatView
 
 _CAUSES = {
     Failure.UNREACHABLE: "does not accept connections",
@@ -25,8 +25,8 @@ def queue_full(policy: Policy, slots: int) -> Problem:
     )
 
 
-def waited_in_vain(policy: Policy, slots: int, waiting_for: str) -> Problem:
-    """`slots` is how many the seat's instances have; `waiting_for` is the controller's word."""
+def waited_in_vain(policy: Policy, slots: int, view: SeatView) -> Problem:
+    """`slots` is how many the seat's instances have. The controller's word comes first."""
     if slots:
         missing = f'no instance of "{policy.key}" had a free slot'
         busy = "its only slot is" if slots == 1 else f"all {slots} of its slots are"
@@ -34,8 +34,8 @@ def waited_in_vain(policy: Policy, slots: int, waiting_for: str) -> Problem:
     else:
         missing = f'no instance of "{policy.key}" was ready'
         cause = "it is still starting; try again, or raise queue.timeout"
-    detail = f"{missing} within {policy.queue.timeout}: {waiting_for or cause}"
-    return Problem(ErrorCode.NO_CAPACITY, detail)
+    detail = f"{missing} within {policy.queue.timeout}: {view.waiting_for or cause}"
+    return Problem(view.error, detail)
 
 
 def unanswered(policy: Policy, instance: Instance, failure: Failure) -> Problem:

@@ -40,7 +40,7 @@ class Seat:
         self._usher = Usher(self._queue, self._roster, self._changed)
         self.ready = self._usher.unlimited  # nothing waits while there are any
         self._waiting = self._queue.places
-        self._waiting_for = ""
+        self._view = SeatView(key=key, endpoints=())
         self._watched = False  # the controller waits for some instance to fall quiet
         self._told_queued = False
         self._told_peak = 0
@@ -91,7 +91,7 @@ class Seat:
             exchange.reply(self._ledger.reply_for(problem, exchange.response_headers))
 
     def update(self, view: SeatView) -> None:
-        self._waiting_for = view.waiting_for
+        self._view = view
         gone = self._roster.update(view.endpoints, self._queue.next_number)
         self._usher.survey()
         if self._queue.tickets:
@@ -154,7 +154,7 @@ class Seat:
             self._tell_of_peak()
 
     def _expire(self, exchange: Exchange) -> None:
-        problem = explanations.waited_in_vain(self.policy, self._slots(), self._waiting_for)
+        problem = explanations.waited_in_vain(self.policy, self._slots(), self._view)
         exchange.reply(self._ledger.reply_for(problem))
 
     def _slots(self) -> int:

@@ -56,6 +56,37 @@ class Settle(msgspec.Struct, frozen=True, kw_only=True):
     report_all: bool = False
 
 
+class Verb(enum.StrEnum):
+    HIBERNATE = "hibernate"
+    WAKE = "wake"
+    SAVE = "save"
+    FORK = "fork"
+    RESTORE = "restore"
+    IMPORT = "import"
+    DELETE = "delete"
+    EXPIRE = "expire"
+
+
+class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """For a seat's owner. `text` is the tenant to fork from, the tag to restore, or the time before
+    which a seat has expired. A layer is a media type, a digest and a size."""
+
+    verb: Verb
+    seat: SeatKey
+    text: str = ""
+    seconds: float = 0
+    layers: tuple[tuple[str, str, int], ...] = ()
+    workspace_bytes: int = 0
+    replace: bool = False
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True):
+    """A command's result or, with the name of an `error`, that error's message."""
+
+    text: str
+    error: str | None = None
+
+
 class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
     """`wants` counts the claims that wait for a pool, by rank. `recalls` names the instances that
     a pool's owner wants back, each with why. `counts_you_out` is sent each second, and says that
@@ -71,3 +102,5 @@ class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
     failures: list[Failure] = []
     settles: list[Settle] = []
     settled: list[int] = []
+    commands: list[tuple[int, Command]] = []
+    outcomes: list[tuple[int, Outcome]] = []

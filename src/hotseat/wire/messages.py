@@ -52,11 +52,13 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class SeatView(msgspec.Struct, frozen=True, kw_only=True):
-    """Where a seat's requests go. Without endpoints, `waiting_for` may say what holds it up."""
+    """Where a seat's requests go. Without endpoints, `waiting_for` may say what holds it up, and
+    `error` is the code for those who wait in vain."""
 
     key: SeatKey
     endpoints: tuple[Endpoint, ...]
     waiting_for: str = ""
+    error: ErrorCode = ErrorCode.NO_CAPACITY
 
 
 class Refusal(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,0 +1,105 @@
+"""What happens on a sleeping tenant's first request, once the controller has heard of it."""
+
+import asyncio
+import math
+from time import monotonic
+
+from hotseat.backends.protocols import Conflict
+from hotseat.controller.claiming import Attempt, Claimer
+from hotseat.controller.seat_book import SeatBook, SeatState
+from hotseat.controller.sleep import records
+from hotseat.controller.world import World
+from hotseat.decisions.backoff import Backoff
+from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.instances import Instance, Phase, Start
+from hotseat.model.keys import SeatKey
+from hotseat.model.tenures import Tenure
+from hotseat.model.values import now
+from hotseat.snapshots.history import Fenced
+from hotseat.snapshots.keeping import Saved
+from hotseat.snapshots.snapshot import Snapshot
+from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
+
+_LOOK_UP_SECONDS = 10
+
+
+class Waker:
+    def __init__(self, world: World, book: SeatBook, claimer: Claimer) -> None:
+        self._world = world
+        self._book = book
+        self._claimer = claimer
+
+    async def run(self, seat: SeatState, attempt: Attempt) -> Instance:
+        """As `Claimer.run`. Raises Conflict if it is too soon, and the errors of the store."""
+        world, program = self._world, attempt.option.version.program
+        env = await world.backend.read_env(attempt.pool.namespace, program.env_from)
+        async with self._book.locks.hold(seat.key):
+            seat.saved = None
+            left = await self._choose_epoch(seat, attempt)
+            instance = await self._claim(attempt, left)
+            try:
+                seat.saved, seat.saved_from = await self._restore(seat, instance), monotonic()
+                await self._claimer.assign(instance, attempt, env | program.env)
+                seat.save_failure, seat.save_backoff = None, Backoff()
+                if left:
+                    seat.saved_from = -math.inf  # The store has none of this yet.
+                return await world.backend.advance(instance, Phase.SERVING)
+            except (Fenced, InstanceGone) as error:
+                raise Conflict(str(error)) from None
+
+    async def _restore(self, seat: SeatState, instance: Instance) -> Saved:
+        terms = records.terms_of(self._world, seat.key)
+        try:
+            async with self._claimer.watching(instance, timed=False):
+                return await self._world.keeper.restore(instance, terms)
+        except (Fenced, StartFailed, SnapshotCorrupt):
+            raise
+        except (HotseatError, OSError) as error:
+            raise SnapshotUnavailable(str(error)) from None
+
+    async def _choose_epoch(self, seat: SeatState, attempt: Attempt) -> Tenure | None:
+        """Returns the tenure to carry on, if it is to start from a workspace that was left."""
+        world = self._world
+        tenure = world.tenures.get(seat.key)
+        if world.of_seat.count(seat.key) or (tenure and (tenure.deleted or not seat.stranded)):
+            raise Conflict("its last instance has not gone yet")
+        if tenure and await world.keeper.has_left_workspace(seat.key):
+            attempt.epoch, attempt.start = tenure.epoch, Start.WOKEN
+            return tenure
+        try:
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                highest, latest = await self._look_up(seat.key)
+        except TimeoutError:
+            problem = f"the snapshot store did not answer within {_LOOK_UP_SECONDS} s"
+            raise SnapshotUnavailable(problem) from None
+        attempt.epoch = highest + 1
+        if latest and (latest.layers or not latest.final):
+            attempt.start = Start.WOKEN if latest.final else Start.RECOVERED
+        return None
+
+    async def _look_up(self, seat: SeatKey) -> tuple[int, Snapshot | None]:
+        history = await self._world.vault.history(seat)
+        # In this order: a snapshot that comes between the two has a higher epoch, and fences.
+        return await history.highest_epoch(), await history.latest()
+
+    async def _claim(self, attempt: Attempt, tenure: Tenure | None) -> Instance:
+        """The tenure names an instance before that is claimed. So whoever takes it over knows
+        which instance must first be gone, however late this claim may be written."""
+
+        async def name(warm: Instance) -> None:
+            nonlocal tenure
+            if self._world.hold_on(attempt.seat):
+                raise Conflict("the seat is held")
+            tenure = await self._world.store.put_tenure(
+                Tenure(
+                    seat=attempt.seat,
+                    epoch=attempt.epoch,
+                    instance=warm.name,
+                    instance_uid=warm.uid,
+                    since=now(),
+                    by=self._claimer.me,
+                    version=tenure.version if tenure else "",
+                )
+            )
+
+        return await self._claimer.claim(attempt, name)
