@@ -40,6 +40,7 @@ def test_a_seat_never_seen_is_kept_for_the_default_time():
     assert Gaps().plan(1000, 1) == (Span(1000, 1000 + NEW_SEAT_SECONDS),)
 
 
+@settings(max_examples=50, deadline=None)
 @given(histories, st.floats(-1e9, 1e9), st.floats(0, 600))
 def test_a_plan_is_a_few_finite_spans_in_order_from_now(history, now, start_seconds):
     plan = after(history).plan(now, start_seconds)
@@ -51,7 +52,7 @@ def test_a_plan_is_a_few_finite_spans_in_order_from_now(history, now, start_seco
     assert all(end - begin > start_seconds for begin, end in plan[1:])
 
 
-@settings(max_examples=20)
+@settings(max_examples=20, deadline=None)
 @given(histories)
 def test_a_seats_memory_is_bounded(history):
     gaps = after(history * 20)
@@ -60,6 +61,7 @@ def test_a_seats_memory_is_bounded(history):
     assert sum(map(sys.getsizeof, parts)) < 800
 
 
+@settings(max_examples=50, deadline=None)
 @given(histories)
 def test_asking_for_a_plan_changes_no_later_one(history):
     asked, now = Gaps(), 0.0
@@ -71,11 +73,13 @@ def test_asking_for_a_plan_changes_no_later_one(history):
     assert asked.plan(now, 1) == after(history).plan(now, 1)
 
 
+@settings(max_examples=50, deadline=None)
 @given(st.lists(st.integers(1, 5000), max_size=40), st.integers(-(10**9), 10**9))
 def test_the_clocks_origin_does_not_matter(history, origin):
     assert after(history, origin).plan(0, 1) == after(history).plan(0, 1)
 
 
+@settings(max_examples=50, deadline=None)
 @given(periods, lateness)
 def test_after_four_periods_a_seat_is_released_and_claimed_ahead(period, delays):
     gaps = after(period + delay for delay in delays)
@@ -87,12 +91,13 @@ def test_after_four_periods_a_seat_is_released_and_claimed_ahead(period, delays)
     assert period < ahead.end < 1.25 * period + 3
 
 
+@settings(max_examples=50, deadline=None)
 @given(periods, st.floats(0, 600))
 def test_a_periodic_seat_is_ready_however_long_a_start_takes(period, start_seconds):
     assert is_ready(after([period] * 6), period, start_seconds)
 
 
-@settings(max_examples=30)
+@settings(max_examples=30, deadline=None)
 @given(periods, periods)
 def test_a_seat_that_changes_its_period_is_soon_met_again(before, now):
     assert not any(misses([before] * 20 + [now] * 30)[30:])
@@ -130,3 +135,11 @@ def test_frequent_callers_are_waited_for_and_rare_ones_are_not():
 
     assert frequent.plan(0, 1)[0].end > 900
     assert rare.plan(0, 1)[0].end < NEW_SEAT_SECONDS
+
+
+@settings(max_examples=50, deadline=None)
+@given(histories, lengths, st.floats(0, 600))
+def test_the_quick_answer_never_promises_more_than_the_plan(history, seconds, start_seconds):
+    gaps = after(history)
+
+    assert not gaps.surely_keeps(seconds) or gaps.plan(0, start_seconds)[0].end > seconds

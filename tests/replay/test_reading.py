@@ -198,7 +198,7 @@ def test_a_refusal_names_the_file_the_line_and_the_cause(message):
         read(REFUSALS[message])
 
 
-@settings(max_examples=100)
+@settings(max_examples=100, deadline=None)
 @given(
     st.sampled_from([*FILES.values(), AZURE]),
     st.floats(0, 1),

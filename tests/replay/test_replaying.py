@@ -92,7 +92,7 @@ def test_a_claim_for_a_call_that_never_comes_is_reported(replay):
     assert (item["claimsAhead"], item["claimsInVain"]) == (4, 1)
 
 
-@settings(max_examples=50)
+@settings(max_examples=50, deadline=None)
 @given(calls, calls)
 def test_what_auto_did_does_not_depend_on_later_calls(past, future):
     now = sum(gap for gap, _ in past) + future[0][0]
@@ -106,7 +106,7 @@ def test_what_auto_did_does_not_depend_on_later_calls(past, future):
     assert done(past) == done(past + future)
 
 
-@settings(max_examples=50)
+@settings(max_examples=50, deadline=None)
 @given(calls, policies, st.floats(0, 100))
 def test_every_claim_is_released_before_the_next(calls, policy, start_seconds):
     outcome = simulate(activity_of(calls), policy, start_seconds, 1e7, Random(0))

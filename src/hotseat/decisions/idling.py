@@ -61,7 +61,10 @@ class Gaps:
         if self._lengths:
             self._count_beat(gap, tolerance)
         self._charge(gap)
-        if all(abs(gap - length) > tolerance for length in self._lengths):
+        for length in self._lengths:
+            if -tolerance <= gap - length <= tolerance:
+                break
+        else:
             self._credit(gap)
         self._remember(gap, arrival)
 
@@ -85,6 +88,12 @@ class Gaps:
         wanted += _windows(lengths, start_seconds)
         spans = _joined(sorted(wanted), start_seconds)[:MAX_SPANS]
         return tuple(Span(idle_since + begin, idle_since + end) for begin, end in spans)
+
+    def surely_keeps(self, seconds: float) -> bool:
+        """True only if the plan's first span is longer than this. Much cheaper than planning."""
+        if not self._lengths or self._trust >= _BEATS_OF_A_CLOCK or seconds >= _EDGES[-1]:
+            return False
+        return min(self._accounts[: bisect_right(_EDGES, max(seconds, 0))]) > 0
 
     def _count_beat(self, gap: float, tolerance: float) -> None:
         before = self._lengths[-1]

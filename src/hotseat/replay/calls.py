@@ -59,7 +59,10 @@ class Calls:
         duration = self._duration_of(cells, time)
         if self._by_end:
             time -= duration
-        self._first, self._last = min(self._first, time), max(self._last, time + duration)
+        if time < self._first:
+            self._first = time
+        if time + duration > self._last:
+            self._last = time + duration
         timer = is_timer(cells, self._trigger)
         seat = self._sample.seats.get(key)
         if seat is None:

@@ -68,6 +68,8 @@ class _Seat:
         outcome = self.outcome
         if self._gaps is None:
             spans: tuple[Span, ...] = (Span(since, since + self._timeout),)
+        elif self._gaps.surely_keeps(until - since):
+            spans = (Span(since, until),)
         else:
             spans = self._gaps.plan(since, self._start_seconds)
         for ahead, (begin, end) in enumerate(spans):

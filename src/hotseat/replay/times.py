@@ -43,10 +43,15 @@ class Times:
         self._order = order or _date_order(samples)
         self._only_date: str | None = None
         self._kind: str | None = None
+        self._epoch_unit = 0.0  # in seconds, once the column has proved to be Unix time
         self._midnight = functools.lru_cache(1024)(self._read_date)
 
     def seconds(self, text: str) -> float:
         text = text.strip()
+        if self._epoch_unit and text.replace(".", "", 1).isdecimal():
+            seconds = float(text) * self._epoch_unit
+            if _EPOCH_SECONDS[0] <= seconds < _EPOCH_SECONDS[1]:
+                return seconds
         if not text:
             raise ValueError("is missing; fill it, or remove the row")
         kind, seconds = self._read(text)
@@ -81,6 +86,7 @@ class Times:
             return "a number", seconds
         for unit in ("s", "ms", "us", "ns"):
             if _EPOCH_SECONDS[0] <= value * UNIT_SECONDS[unit] < _EPOCH_SECONDS[1]:
+                self._epoch_unit = UNIT_SECONDS[unit]
                 return "a Unix time", value * UNIT_SECONDS[unit]
         if abs(value) >= _EPOCH_SECONDS[0] or (self._kind is None and self._may_be_days()):
             raise ValueError(
