@@ -40,21 +40,18 @@ def occupy(server, diary, function, tenant, query, lines=""):
     return connection
 
 
-def until_read(server, connection):
-    """The router has taken in all that was sent before, since it answers what came after."""
-    assert server.call("/healthz", function=None).status == 200
-    return connection
-
-
 def test_twenty_requests_on_one_slot_finish_in_order_and_the_next_gets_429(
     server, diary, tenant, release
 ):
     # The first of the twenty is refused, since the router has forgotten this request.
     occupy(server, diary, "short", tenant, f"until={release}").close()
     until(lambda: counts(server, tenant) == [(0, 0)])
-    queued = [
-        until_read(server, server.connect(head("short", tenant, f"name={n}"))) for n in range(20)
-    ]
+    queued = []
+    with server.frozen(record_of(server, tenant).pid):  # So that the refusal comes last.
+        for number in range(20):
+            queued.append(server.connect(head("short", tenant, f"name={number}")))
+            # The router has read that once it has answered a later connection.
+            assert server.call("/healthz", function=None).status == 200
     until_counted(server, tenant, 0, 20)
 
     refused = server.call(tenant=tenant, function="short")
