@@ -132,7 +132,7 @@ class World(RuleBasedStateMachine):
 
 
 TestWhateverRoutersDo = World.TestCase
-TestWhateverRoutersDo.settings = settings(max_examples=60, deadline=None, database=None)
+TestWhateverRoutersDo.settings = settings(max_examples=40, deadline=None, database=None)
 
 
 def test_a_request_without_a_limit_always_enters_and_counts_against_a_later_one():

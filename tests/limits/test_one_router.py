@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import socket
+import struct
 
 import pytest
 
@@ -174,8 +175,10 @@ def test_a_gate_tells_those_who_wait_of_work_that_has_long_lost_its_caller(
     # The app reads none of the body, so that the caller's leaving is hard to see.
     caller = occupy(server, diary, kind, tenant, f"deaf=1&until={release}", UPLOAD)
     caller.settimeout(0.2)
+    caller.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     with caller, contextlib.suppress(TimeoutError):
-        caller.sendall(bytes(500_000))
+        while True:  # Until every buffer on the way is full.
+            caller.send(bytes(1_000_000))
     record = record_of(server, tenant)
 
     with socket.create_connection((record.host, record.gate), timeout=30) as line:

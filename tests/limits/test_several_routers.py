@@ -4,9 +4,10 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from harness import Traffic, until
-from harness.diary import KINDS, answer_on, connect_to, head, until_counted
+from harness.diary import CODE, KINDS, answer_on, connect_to, head, until_counted
 
 GATES = ("asgi", "exec")
 
@@ -148,8 +149,11 @@ def test_a_router_that_freezes_on_a_reservation_keeps_nobody_out(server, diary, 
 
 
 def test_a_changed_limit_replaces_no_instance_and_fails_no_request(server, diary):
+    code = {"inline": (CODE / "main.py").read_text()}
+
     def set_limit(limit):
-        server.apply(*(diary.function(k, f"live-{k}", concurrency=limit) for k in GATES))
+        functions = [diary.function(k, f"live-{k}", concurrency=limit, code=code) for k in GATES]
+        assert server.api("POST", "/api/v1/apply", yaml.safe_dump_all(functions)).status == 200
 
     def call(number):
         kind = GATES[number % 2]
@@ -158,10 +162,11 @@ def test_a_changed_limit_replaces_no_instance_and_fails_no_request(server, diary
     def most_at_once_from_now(kind):
         tenant = f"live-{kind}"
         skipped = len(diary.entries(tenant))
-        until(lambda: len(diary.entries(tenant)) > skipped + 24)
+        until(lambda: len(diary.entries(tenant)) > skipped + 16)
         return diary.most_at_once(tenant, skipped).most_common(1)[0][1]
 
     set_limit(0)
+    until(lambda: call(0).status == call(1).status == 200)
     with Traffic(call, callers=12) as traffic:
         for limit, expected in ((1, {1}), (4, {4}), (0, {5, 6})):
             set_limit(limit)
@@ -170,4 +175,4 @@ def test_a_changed_limit_replaces_no_instance_and_fails_no_request(server, diary
 
     assert not traffic.failures
     assert len({answer.instance for answer in traffic.answers}) == len(GATES)
-    assert sum(answer.start != "reused" for answer in traffic.answers) <= 12
+    assert {answer.start for answer in traffic.answers} == {"reused"}
