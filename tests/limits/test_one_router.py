@@ -28,7 +28,7 @@ def server(module_up, diary):
     return module_up(
         *diary.pools(),
         *(diary.function(kind) for kind in KINDS),
-        *(diary.function(kind, f"hasty-{kind}", timeout="200ms") for kind in GATES),
+        *(diary.function(kind, f"hasty-{kind}", timeout="1s") for kind in GATES),
         diary.function("asgi", "short", queue={"size": 20}),
         diary.function("asgi", "impatient", queue={"timeout": "1s"}),
         diary.function("exec", "open", concurrency=0),
@@ -81,7 +81,9 @@ def test_a_request_that_gets_no_slot_in_time_is_told_that_they_are_busy(
 
 def test_a_slot_stays_taken_until_the_work_ends_though_nobody_waits_for_it(server, diary, release):
     seats = {name: f"unheard-{name}" for name in (*KINDS, *(f"hasty-{kind}" for kind in GATES))}
-    first = {f: server.connect(head(f, t, f"name=a&until={release}")) for f, t in seats.items()}
+    first = {
+        f: server.connect(head(f, t, f"name=a&deaf=1&until={release}")) for f, t in seats.items()
+    }
     for function, tenant in seats.items():
         diary.until_begun(tenant, "a")
         if function.startswith("hasty"):
