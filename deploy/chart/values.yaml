@@ -5,11 +5,12 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []    # names of Secrets; a pool names its own in podTemplate
 
-# Where "hotseat apply" puts code, and from where pods fetch it.
+# Where "hotseat apply" puts code, and where stateful seats keep their snapshots.
 registry:
   url: ""            # such as https://registry.example.com/hotseat; http:// means plain HTTP
   secret: ""         # a Secret of the type kubernetes.io/dockerconfigjson
   caConfigMap: ""    # a ConfigMap with ca.crt, if a private authority signed its certificate
+  adoptStore: ""     # to change registries: the marker of the old one, which the error names
 
 # Give one of these two, or neither to serve every namespace.
 namespaces: []

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hotseat.backends.local.instances import STOP_GRACE_SECONDS
+from hotseat.backends.local.instances import STATEFUL_STOP_GRACE_SECONDS
+from hotseat.cli.embedded import LAST_SAVES_SECONDS
 from hotseat.model.values import Duration
 
 UNIT = Path(__file__).parents[2] / "deploy" / "hotseat.service"
@@ -28,4 +29,5 @@ def test_systemd_leaves_the_stopping_to_up_for_as_long_as_that_can_take():
     draining = Duration(re.search(r"HOTSEAT_SHUTDOWN_TIMEOUT=(.*)", text)[1]).seconds
 
     assert "\nKillMode=mixed\n" in text
-    assert int(re.search(r"TimeoutStopSec=(.*)", text)[1]) > draining + STOP_GRACE_SECONDS
+    longest = draining + STATEFUL_STOP_GRACE_SECONDS + LAST_SAVES_SECONDS
+    assert int(re.search(r"TimeoutStopSec=(.*)", text)[1]) > longest

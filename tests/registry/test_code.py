@@ -12,6 +12,7 @@ from hotseat.model.references import parse_reference
 from hotseat.model.resources import Code
 from hotseat.snapshots.code_artifact import ARTIFACT_TYPE, LAYER_TYPE, CodeRegistry
 from hotseat.snapshots.docker_config import login_for
+from hotseat.snapshots.vault import RegistrySite
 from hotseat.wire.agent_calls import Login
 
 DIGEST = "sha256:" + "a" * 64
@@ -52,7 +53,8 @@ async def test_no_layer_is_read_of_what_is_not_code(registry, tmp_path, artifact
 async def test_one_machine_pulls_once_and_keeps_the_code_while_it_is_in_use(tmp_path):
     with Registry(tmp_path, auth=True) as registry:
         code = Code(oci=await asyncio.to_thread(push_code, registry, {"only/a": "kept"}))
-        async with closing(CodeStore(tmp_path, registry.docker_config)) as store:
+        site = RegistrySite(registry.url, registry.docker_config)
+        async with closing(CodeStore(tmp_path, site)) as store:
             with pytest.raises(InvalidInput, match=r"code\.sha256"):
                 await store.prepare(Code(oci=code.oci, sha256="0" * 64))
             await store.prepare(code)

@@ -44,6 +44,9 @@ spec:
             {{- if .Values.registry.caConfigMap }}
             - --registry-ca=/etc/hotseat/registry-ca/ca.crt
             {{- end }}
+            {{- with .Values.registry.adoptStore }}
+            - {{ print "--adopt-store=" . | quote }}
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

@@ -109,4 +109,5 @@ def _assignment(
         handler=program.handler or DEFAULT_HANDLER,
         python_path=[os.path.normpath(os.path.join(folder.code, p)) for p in (".", *extra_paths)],
         command=list(program.command),
+        stateful=instance.epoch > 0,
     )

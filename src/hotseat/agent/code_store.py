@@ -17,8 +17,8 @@ from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Code
 from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.code_unpack import unpack
-from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.folders import copy_tree, remove_tree
+from hotseat.snapshots.vault import RegistrySite
 from hotseat.wire.agent_calls import RegistryAccess
 
 # Up to this, copying on the spot is quicker than handing the work to a thread.
@@ -49,8 +49,8 @@ class CodeStore:
     """Without isolation only a copy keeps one tenant's write from another. Large code is compiled
     once and copied ahead of time, so that a claim merely renames a folder."""
 
-    def __init__(self, folder: Path, docker_config: bytes | None = None) -> None:
-        self._docker_config = docker_config
+    def __init__(self, folder: Path, registry: RegistrySite | None = None) -> None:
+        self._registry = registry
         self.archives = Archives(folder / "archives")
         # Only the archives are written durably, so what an earlier run unpacked is not believed.
         (folder / "unpacked").mkdir(exist_ok=True)
@@ -155,7 +155,8 @@ class CodeStore:
             from hotseat.snapshots.code_artifact import reference_of
 
             host = reference_of(code).host
-            access = RegistryAccess(host=host, login=login_for(self._docker_config, host))
+            site = self._registry
+            access = await site.access_to(host) if site else RegistryAccess(host=host)
             return await pull(self.archives, code, access)
         except BaseException as error:
             del self._pulls[code.oci, code.sha256]

@@ -28,6 +28,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @option("--port", type=PORT, default=8079, help="The port for controllers, routers and probes.")
 @option("--app-port", type=PORT, default=8080, help="The app's port.")
 @option("--gate-port", type=PORT, default=8078, help="The port for requests under a limit.")
+@option("--grace-seconds", type=click.IntRange(0), default=30, help="The pod's grace period.")
 def agent(
     namespace: str,
     name: str,
@@ -41,6 +42,7 @@ def agent(
     port: int,
     app_port: int,
     gate_port: int,
+    grace_seconds: int,
 ) -> None:
     """Run the sidecar of a pod. Controllers start it; you do not."""
     logging.basicConfig(format="%(message)s")
@@ -55,5 +57,6 @@ def agent(
         port=port,
         app_port=app_port,
         gate_port=gate_port,
+        grace_seconds=grace_seconds,
     )
     asyncio.run(Sidecar(settings).run())

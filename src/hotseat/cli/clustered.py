@@ -17,11 +17,12 @@ from hotseat.cli import machine
 from hotseat.controller.agents import PodAgents
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
+from hotseat.controller.pod_keeper import PodKeeper
 from hotseat.controller.shares import Shares
 from hotseat.controller.world import Traits, World
 from hotseat.model.members import Member
 from hotseat.snapshots.code_artifact import CodeRegistry
-from hotseat.snapshots.vault import Vault
+from hotseat.snapshots.vault import RegistrySite, Vault
 from hotseat.wire.tokens import Signer
 
 # Long enough for a router to find a controller, even if every one of them has just been replaced.
@@ -38,6 +39,8 @@ class Clustered:
     member: Member
     signer: Signer
     registry: CodeRegistry | None
+    snapshots: RegistrySite | None
+    forsaken_store: str | None
     token: str
     link_key: bytes
     router_url: str
@@ -67,6 +70,17 @@ class Clustered:
                 stack.push_async_callback(self.registry.close)
             agents = PodAgents(self.signer, self.registry, instances.docker_config)
             stack.push_async_callback(agents.close)
+            vault = Vault(
+                store,
+                self.snapshots,
+                forsaken=self.forsaken_store,
+                docker_config_of=instances.docker_config,
+            )
+            stack.push_async_callback(vault.close)
+            keeper = PodKeeper(self.signer, vault)
+            stack.push_async_callback(keeper.close)
+            instances.prepare_agent = keeper.refresh
+            keeper.remind_the_draining(instances.watch())
             shares = Shares(self.member.name, members.watch())
             mesh = Mesh(
                 self.link_key,
@@ -75,7 +89,10 @@ class Clustered:
                 in_touch=members.in_touch,
             )
             meter = await stack.enter_async_context(open_meter(self.settings, instances.client))
-            controller = Controller(World(store, instances, agents, _TRAITS, meter=meter), mesh)
+            world = World(
+                store, instances, agents, _TRAITS, meter=meter, keeper=keeper, vault=vault
+            )
+            controller = Controller(world, mesh)
             # Before any router is let in, so that its first view is whole.
             controller.start()
             await mesh.listen(self.link_listener)
@@ -85,11 +102,11 @@ class Clustered:
             plane = ControlPlane(
                 store,
                 instances,
-                controller,  # type: ignore[arg-type, unused-ignore]
+                controller,
                 shelf,
                 self.router_url,
                 lambda: self._ready and not mesh.cut_off,
-                Vault(store, None),
+                vault,
             )
             await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
             # Others take over its share at once, while it finishes the claims that it has begun.

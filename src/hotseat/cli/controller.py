@@ -17,8 +17,6 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import NAME_PATTERN
 from hotseat.model.members import Member
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
 @option("--host", default="0.0.0.0", help="The address to listen on.")
@@ -30,12 +28,17 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @option("--namespaces", metavar="A,B", help="The namespaces to serve. Default: all.")
 @option("--namespace-selector", metavar="LABELS", help="Serve the namespaces with these labels.")
 @option("--image", required=True, help="Hotseat's image, for agents and Python pools.")
-@option("--signing-key", type=_FILE, required=True, help="Signs assignments; Ed25519 in PEM.")
-@option("--registry", metavar="URL", help="Where uploaded code is kept; http:// for plain HTTP.")
-@option("--registry-config", type=_FILE, help="Its credentials, as Docker's config.json.")
-@option("--registry-ca", type=_FILE, help="Its certificate authority, in PEM.")
+@option(
+    "--signing-key", type=options.FILE, required=True, help="Signs assignments; Ed25519 in PEM."
+)
+@option(
+    "--registry", metavar="URL", help="Keeps uploaded code and snapshots; http:// for plain HTTP."
+)
+@option("--registry-config", type=options.FILE, help="Its credentials, as Docker's config.json.")
+@options.registry_ca
+@options.adopt_store
 @option("--router-url", metavar="URL", default="", help='Where "hotseat invoke" finds a router.')
-@option("--kubeconfig", type=_FILE, help="Default: the pod's service account.")
+@option("--kubeconfig", type=options.FILE, help="Default: the pod's service account.")
 @option("--api-qps", type=click.FloatRange(0, min_open=True), default=200.0, help="Calls a second.")
 @option("--api-burst", type=click.IntRange(1), default=400, help="Calls that may come at once.")
 @option("--kubelet-account", help="The service account as which kubelets are read. Default: none.")
@@ -54,6 +57,7 @@ def controller(
     registry: str | None,
     registry_config: Path | None,
     registry_ca: Path | None,
+    adopt_store: str | None,
     router_url: str,
     kubeconfig: Path | None,
     api_qps: float,
@@ -70,6 +74,7 @@ def controller(
     from hotseat.backends.kubernetes.pod_spec import PodSettings
     from hotseat.cli.clustered import Clustered
     from hotseat.snapshots.code_artifact import CodeRegistry
+    from hotseat.snapshots.vault import RegistrySite
     from hotseat.wire.tokens import Signer
 
     token, key = given_token(), link_key()
@@ -105,6 +110,8 @@ def controller(
             member=Member(name=name, host=advertise, port=link.getsockname()[1]),
             signer=signer,
             registry=CodeRegistry(registry, config, ca) if registry else None,
+            snapshots=RegistrySite(registry, config, ca) if registry else None,
+            forsaken_store=adopt_store,
             token=token,
             link_key=key,
             router_url=router_url,

@@ -35,4 +35,10 @@ async def _stop_everything(folder: StateFolder) -> None:
         async with open_backend(folder) as (_, instances):
             left = sum(not instance.ended for instance in instances.watch().values())
             await instances.release_all(asyncio.Event())
+            unsaved = len(instances.parking)
     click.echo(f"stopped; instances that had been left running: {left}" if left else "stopped")
+    if unsaved:
+        click.echo(
+            f'workspaces that the next "hotseat up" will save: {unsaved}; '
+            f"until then they are only in {folder.workspaces}"
+        )

@@ -16,6 +16,7 @@ from hotseat.agent.code_store import CodeStore
 from hotseat.api.code_shelves import FolderShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.backends.local.backend import open_backend
+from hotseat.backends.local.keeper import LocalKeeper
 from hotseat.backends.local.meter import LocalMeter
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine
@@ -32,7 +33,10 @@ from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
-from hotseat.snapshots.vault import Vault
+from hotseat.snapshots.vault import RegistrySite, Vault
+
+# What is not saved by then stays on disk, for the next start.
+LAST_SAVES_SECONDS = 60
 
 # Being ready waits this long for the pools, so that the first tenants find them warm.
 _WARMING_SECONDS = 1.0
@@ -50,6 +54,8 @@ class Embedded:
     router_url: str
     api_listener: socket.socket
     link_listener: socket.socket
+    registry: RegistrySite | None = None
+    forsaken_store: str | None = None
     signals: StopSignals = field(default_factory=StopSignals)
     _ready: bool = False
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
@@ -64,21 +70,24 @@ class Embedded:
             adopted = sum(not instance.ended for instance in instances.watch().values())
             if adopted:
                 log.info("instances adopted from the last start: %d", adopted)
-            code = CodeStore(self.folder.code)
+            code = CodeStore(self.folder.code, self.registry)
             stack.push_async_callback(code.close)
             mesh = Mesh(self.workers.link_key.encode(), on_router_lost=self.workers.kill)
             agent = Agent(code, instances.folder_of)
-            controller = Controller(World(store, instances, agent, meter=LocalMeter()), mesh)
+            site = self.registry or self.folder.snapshots
+            vault = Vault(store, site, forsaken=self.forsaken_store)
+            stack.push_async_callback(vault.close)
+            keeper = LocalKeeper(instances, vault)
+            world = World(store, instances, agent, meter=LocalMeter(), keeper=keeper, vault=vault)
+            controller = Controller(world, mesh)
             controller.start()
             stack.push_async_callback(controller.close)
             await mesh.listen(self.link_listener)
             stack.push_async_callback(mesh.close)
-            vault = Vault(store, self.folder.root / "snapshots")
-            stack.push_async_callback(vault.close)
             plane = ControlPlane(
                 store,
                 instances,
-                controller,  # type: ignore[arg-type, unused-ignore]
+                controller,
                 FolderShelf(code.archives),
                 self.router_url,
                 lambda: self._ready,
@@ -96,6 +105,7 @@ class Embedded:
             # A start that is refused must not cost the tenants of the last one their instances.
             if not (refusal and adopted):
                 await instances.release_all(self._hurry)
+                await controller.conclude_all(LAST_SAVES_SECONDS, self._hurry)
             if refusal:
                 raise refusal
         log.info("stopped")

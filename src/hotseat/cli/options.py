@@ -89,6 +89,13 @@ trusted_proxies = option(
 shutdown_timeout: Callable[[Any], Any] = duration(
     "--shutdown-timeout", default="60s", help="How long open requests may delay stopping."
 )
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+registry_ca = option("--registry-ca", type=FILE, help="Its certificate authority, in PEM.")
+adopt_store = option(
+    "--adopt-store",
+    metavar="MARKER",
+    help="Keep snapshots in this store, in place of the one that had this marker.",
+)
 
 
 def was_typed(name: str) -> bool:

@@ -1,8 +1,10 @@
 """`hotseat up`"""
 
 import contextlib
+import os
 import socket
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import uvloop
@@ -19,6 +21,9 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.values import Duration
 from hotseat.router.forwarding import Network
 
+if TYPE_CHECKING:
+    from hotseat.snapshots.vault import RegistrySite
+
 _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 
 
@@ -34,7 +39,10 @@ _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @option("--no-watch", is_flag=True, help="Apply the files once, and not when they change.")
 @options.shutdown_timeout
 @options.trusted_proxies
-@option("--registry", hidden=True)
+@option("--registry", metavar="URL", help="Keeps snapshots. Default: the state folder does.")
+@option("--registry-config", type=options.FILE, help="Its credentials. Default: Docker's config.")
+@options.registry_ca
+@options.adopt_store
 def up(
     paths: tuple[Path, ...],
     port: int,
@@ -46,13 +54,17 @@ def up(
     shutdown_timeout: Duration,
     trusted_proxies: list[Network],
     registry: str | None,
+    registry_config: Path | None,
+    registry_ca: Path | None,
+    adopt_store: str | None,
 ) -> None:
     """Run everything on this machine, until Ctrl-C.
 
     Applies the manifests, by default ./hotseat.yaml, and again whenever they or their code change.
     """
-    if registry:
-        raise InvalidInput("--registry is for snapshots, which this release does not have")
+    if not registry and (registry_config or registry_ca):
+        raise InvalidInput("--registry-config and --registry-ca describe a --registry; name one")
+    site = _registry_site(registry, registry_config, registry_ca) if registry else None
     if Path("-") in paths:
         raise InvalidInput('"up" reads files; for standard input use "hotseat apply -f -"')
     folder = StateFolder(state_dir)
@@ -88,6 +100,20 @@ def up(
             router_url=machine.url_of(callers),
             api_listener=api,
             link_listener=link,
+            registry=site,
+            forsaken_store=adopt_store,
             signals=signals,
         )
         uvloop.run(embedded.run())
+
+
+def _registry_site(url: str, config: Path | None, ca: Path | None) -> "RegistrySite":
+    from hotseat.snapshots.vault import RegistrySite
+
+    usual = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
+    config = config or (usual if os.path.isfile(usual) else None)
+    try:
+        logins, authority = (path.read_bytes() if path else None for path in (config, ca))
+    except OSError as error:
+        raise InvalidInput(f"cannot read {error.filename}: {error.strerror}") from None
+    return RegistrySite(url, logins, authority, run_helpers=True)

@@ -1,12 +1,13 @@
 """The agents in pods, as a controller calls them."""
 
+import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 
 import aiohttp
 from msgspec.structs import replace
-from yarl import URL
 
+from hotseat.controller.agent_line import AgentLine
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.resources import Code, Program
@@ -23,14 +24,10 @@ from hotseat.wire.agent_calls import (
     Order,
     RegistryAccess,
 )
-from hotseat.wire.pods import ASSIGN_PATH
-from hotseat.wire.tokens import Audience, Signer
+from hotseat.wire.tokens import Signer
 
 log = logging.getLogger(__name__)
 
-# Only connecting: how long the code may take to start is the pool's startTimeout.
-_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=3)
-_MAX_ANSWER_BYTES = 64 * 1024
 _NOT_UPLOADED = (
     'code.path names files on another machine; apply this function with "hotseat apply", '
     "which uploads them"
@@ -50,10 +47,9 @@ class PodAgents:
         registry: CodeRegistry | None,
         docker_config_of: Callable[[str], Awaitable[bytes | None]],
     ) -> None:
-        self._signer = signer
+        self._line = AgentLine(signer)
         self._registry = registry
         self._docker_config_of = docker_config_of
-        self._session: aiohttp.ClientSession | None = None
 
     async def prepare(self, code: Code, namespace: str | None = None) -> None:
         """Without the namespace, a registry that wants its credentials is left to the pod."""
@@ -69,17 +65,18 @@ class PodAgents:
                     raise
 
     async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
-        body = to_json(await self._order(instance, program, env))
+        order = await self._order(instance, program, env)
+        body = to_json(order)
         if len(body) > MAX_ORDER_BYTES:
             raise StartFailed("its variables and inline code pass the limit of 16 MiB")
         try:
             try:
-                status, answer = await self._post(instance, body)
+                status, answer = await self._line.post(instance, ASSIGN, body)
             except (aiohttp.ClientConnectorError, TimeoutError):
                 raise
             except aiohttp.ClientError:
                 # The agent may be half-way through, and takes the same order again.
-                status, answer = await self._post(instance, body)
+                status, answer = await self._line.post(instance, ASSIGN, _repeated(order, body))
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _gone(instance, f"cannot be reached ({type(error).__name__})") from None
         if status == 200:
@@ -96,8 +93,7 @@ class PodAgents:
         """A pod's code goes with the pod."""
 
     async def close(self) -> None:
-        if self._session is not None:
-            await self._session.close()
+        await self._line.close()
 
     async def _order(self, instance: Instance, program: Program, env: dict[str, str]) -> Order:
         code, access = program.code, None
@@ -116,28 +112,12 @@ class PodAgents:
         own = login_for(await self._docker_config_of(namespace), host) if namespace else None
         return replace(access, login=own) if own else access
 
-    async def _post(self, instance: Instance, body: bytes) -> tuple[int, bytes]:
-        assert instance.seat is not None
-        if self._session is None:
-            # An address is called once, and then belongs to another pod.
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, force_close=True),
-                timeout=_TIMEOUT,
-                cookie_jar=aiohttp.DummyCookieJar(),
-                auto_decompress=False,
-            )
-        url = URL.build(
-            scheme="http", host=instance.host, port=instance.agent_port, path=ASSIGN_PATH
-        )
-        token = self._signer.sign(
-            ASSIGN, Audience(*instance.key, instance.uid), instance.seat, body
-        )
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        call = self._session.post(url, data=body, headers=headers, allow_redirects=False)
-        async with call as response:
-            size = response.content_length
-            bounded = size is not None and size <= _MAX_ANSWER_BYTES
-            return response.status, await response.read() if bounded else b""
+
+def _repeated(order: Order, body: bytes) -> bytes:
+    """Without credentials: by now the tenant's code may be what listens at the agent's port."""
+    if not (order.registry and order.registry.login):
+        return body
+    return to_json(replace(order, registry=None, repeats=hashlib.sha256(body).hexdigest()))
 
 
 def _gone(instance: Instance, what: str) -> InstanceGone:

@@ -56,6 +56,8 @@ class Host:
         self, *, drain_seconds: int = _ABANDONED_WORK_SECONDS, remote_routers: bool = False
     ) -> None:
         self._gate = Gate()
+        # A stateful pod's app has half of the grace period, and its lifespan must end within that.
+        self._stateful_drain_seconds = drain_seconds // 3 if remote_routers else drain_seconds
         self._config = uvicorn.Config(
             self._gate,
             interface="asgi3",
@@ -81,6 +83,8 @@ class Host:
         serving = loop.create_task(server.serve([listener]))
         loop.run_until_complete(self._rehearse(server, listener))
         assignment, controller = loop.run_until_complete(_await_assignment(control_socket))
+        if assignment.get("stateful"):
+            self._config.timeout_graceful_shutdown = self._stateful_drain_seconds
 
         # With no loop running, so that an import may call asyncio.run or query through Django.
         with controller:

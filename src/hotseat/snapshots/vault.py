@@ -14,11 +14,11 @@ from msgspec.structs import replace
 from hotseat.model.errors import HotseatError
 from hotseat.model.keys import SeatKey
 from hotseat.reconcile.tasks import Tasks
-from hotseat.snapshots.docker_config import login_for
+from hotseat.snapshots.docker_config import helper_for, login_for
 from hotseat.snapshots.history import History
 from hotseat.snapshots.registry_url import parse_store
 from hotseat.snapshots.stores.protocol import SnapshotStore, SnapshotUnavailable
-from hotseat.wire.agent_calls import Login, StoreAccess
+from hotseat.wire.agent_calls import Login, RegistryAccess, StoreAccess
 
 MARKER_FACT = "snapshot-store"
 
@@ -53,6 +53,19 @@ class RegistrySite:
 
     def access(self) -> StoreAccess:
         return parse_store(self.url, self.docker_config, self.ca)
+
+    async def access_to(self, host: str) -> RegistryAccess:
+        """What these options say of any registry. Raises HotseatError."""
+        access = self.access().registry
+        if host != access.host:
+            access = RegistryAccess(
+                host=host, login=login_for(self.docker_config, host), ca=access.ca
+            )
+        if self.run_helpers and (helper := helper_for(self.docker_config, host)):
+            from hotseat.snapshots.credential_helper import CredentialHelper
+
+            return replace(access, login=await CredentialHelper(*helper).login() or access.login)
+        return access
 
 
 class Vault:

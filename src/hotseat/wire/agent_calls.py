@@ -44,12 +44,16 @@ class StoreAccess(Value, frozen=True, kw_only=True):
 
 
 class Order(Value, frozen=True, kw_only=True):
+    """With `repeats`, it only asks for the answer to the order whose body has that SHA-256."""
+
     instance: Instance
     program: Program
     env: dict[str, str]
     registry: RegistryAccess | None = None
+    repeats: str | None = None
 
 
 class Failure(Value, frozen=True, kw_only=True):
     summary: str
     detail: str = ""
+    kind: str = ""

@@ -11,7 +11,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 CLAIM_HEADER = b"x-hotseat-claim"
 REFUSED_HEADER = b"x-hotseat-refused"
@@ -28,6 +28,7 @@ class Assignment(TypedDict):
     handler: str
     python_path: list[str]
     command: list[str]
+    stateful: NotRequired[bool]
 
 
 class Answer(TypedDict):

@@ -15,10 +15,15 @@ WAKE_PIPE = "wake"
 START_SCRIPT = "start.sh"
 UNRUNNABLE_MARK = "unrunnable"
 
+# In the agent's own folder. The kubelet signals a sidecar only after the app has ended, but runs
+# its preStop hook at once, and that makes the mark.
+STOPPING_MARK = "stopping"
+DUTY_RECORD = "duty.json"
+
 # The warm container of `runtime: exec`, whose image needs /bin/sh and mkfifo but no Python.
 # Arguments: the instance's folder, then NAME=value for each variable that a shell cannot hold.
-# It has the pipe open for as long as it lives, and stays as the command's parent, because process
-# 1 ignores every signal that it has no handler for.
+# It has the pipe open for as long as it lives, and stays as the command's parent, because it may
+# be process 1, which ignores every signal that it has no handler for.
 WAITER = f"""\
 trap 'exit 0' TERM INT
 hotseat_folder=$1

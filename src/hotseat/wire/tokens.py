@@ -4,6 +4,7 @@ An agent shares its network with a tenant's code, so a token is worthless for an
 """
 
 import hashlib
+import hmac
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -70,6 +71,7 @@ class Signer:
                 'make one with "openssl genpkey -algorithm ed25519"'
             )
         self._key = pyseto.Key.from_asymmetric_key_params(4, d=key.private_bytes_raw())
+        self._root_secret = hmac.digest(key.private_bytes_raw(), _PURPOSE, "sha256")
         self.public_pem: str = (
             key.public_key()
             .public_bytes(
@@ -77,6 +79,10 @@ class Signer:
             )
             .decode()
         )
+
+    def secret_for(self, audience: Audience) -> bytes:
+        """One instance's own key, which every controller can work out."""
+        return hmac.digest(self._root_secret, str(audience).encode(), "sha256")
 
     def sign(
         self,

@@ -121,13 +121,23 @@ class Informer(Generic[T]):
         return self.learn(await self._client.call(verb, address, body, urgency=urgency))
 
     async def delete(
-        self, known: T, *, unchanged: bool = False, urgency: Urgency = Urgency.UPKEEP
+        self,
+        known: T,
+        *,
+        unchanged: bool = False,
+        urgency: Urgency = Urgency.UPKEEP,
+        grace_seconds: int | None = None,
     ) -> None:
         """Delete this very object, or only this version of it. Raises Refused: 404, 409."""
         preconditions = {"uid": known.uid}
         if unchanged:
             preconditions["resourceVersion"] = known.metadata.resource_version
-        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        options: dict[str, object] = {
+            "preconditions": preconditions,
+            "propagationPolicy": "Background",
+        }
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
         answer = await self._client.call(
             "delete", self.address.at(known.key), options, urgency=urgency
         )

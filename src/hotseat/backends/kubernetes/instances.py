@@ -1,22 +1,23 @@
 """Instances as pods."""
 
 import random
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from hotseat.backends.kubernetes import pods, secrets
 from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.logs import PodLogs
-from hotseat.backends.kubernetes.objects import MANAGED_BY, PODS
+from hotseat.backends.kubernetes.objects import MANAGED_BY, PODS, Object
 from hotseat.backends.kubernetes.pod_spec import GATE_PORT, PodSettings, pod_for
 from hotseat.backends.kubernetes.pods import Origin, Pod, as_instance
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import Scopes
 from hotseat.backends.protocols import Conflict
-from hotseat.model.errors import NoCapacity, StartFailed
+from hotseat.model.errors import HotseatError, NoCapacity, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
@@ -27,13 +28,22 @@ from hotseat.reconcile.cache import Cache
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
 _LOST_RACE = (400, 404, 409, 422)
 _MAX_DELETES = 5
+# A stateful pod's agent stops the app in time, and exits as soon as its snapshot is confirmed.
+_SAVING_GRACE_SECONDS = 24 * 3600
+# The kubelet does not start an agent again in a pod that is being deleted.
+_AGENT_PATIENCE_SECONDS = 120
 
 
 class KubernetesInstances:
-    """`client.requests` counts every call that this backend has made."""
+    """`client.requests` counts every call that this backend has made.
+
+    `prepare_agent` is called before a stateful pod is deleted, and raises HotseatError unless the
+    pod's agent is ready to save it.
+    """
 
     def __init__(self, client: Client, scopes: Scopes, settings: PodSettings) -> None:
         self.client = client
+        self.prepare_agent: Callable[[Instance], Awaitable[None]] | None = None
         self._scopes = scopes
         self._settings = settings
         self._cache: Cache[Key, Instance] = Cache()
@@ -148,6 +158,7 @@ class KubernetesInstances:
     async def release(self, instance: Instance) -> None:
         """Returns once the pod is terminating. One claimed since it was read is left alone."""
         scope = self._scopes.find(instance.key.namespace)
+        grace_seconds = await self._grace_to_save(instance)
         for tries_left in reversed(range(_MAX_DELETES)):
             pod = self._pod(instance)
             if scope is None or pod is None or pod.terminating:
@@ -155,7 +166,9 @@ class KubernetesInstances:
             if instance.claim is None and self._cache[instance.key].claim is not None:
                 return
             try:
-                await scope.pods.delete(pod, unchanged=instance.claim is None)
+                await scope.pods.delete(
+                    pod, unchanged=instance.claim is None, grace_seconds=grace_seconds
+                )
                 return
             except Refused as error:
                 if error.code not in (404, 409) or not tries_left:
@@ -163,7 +176,14 @@ class KubernetesInstances:
                 await scope.pods.refresh(pod.key)
 
     async def is_gone(self, instance: Key, uid: str) -> bool:
-        return instance not in self._cache
+        """A pod on a node that is lost stays until someone forces its deletion."""
+        try:
+            answer = await self.client.call("get", PODS.at(instance), urgency=Urgency.CALLER)
+        except Refused as error:
+            if error.code == 404:
+                return True
+            raise
+        return bool(uid) and msgspec.json.decode(answer, type=Object).uid != uid
 
     async def prune(self, pool: Key, keep: Collection[str]) -> None:
         names = self._unconfirmed.pop(pool, {})
@@ -184,6 +204,23 @@ class KubernetesInstances:
         self, function: Key, tenant: str | None, *, follow: bool
     ) -> AsyncIterator[list[LogLine]]:
         return self._logs.read(function, tenant, follow=follow)
+
+    async def _grace_to_save(self, instance: Instance) -> int | None:
+        """None leaves the pod its own. Raises HotseatError while its agent may yet come back."""
+        pod = self._pod(instance)
+        if not (pod and instance.epoch and pods.SINCE[Phase.SERVING] in pod.metadata.annotations):
+            return None
+        if pod.terminating:
+            return None
+        try:
+            if self.prepare_agent is not None:
+                await self.prepare_agent(instance)
+        except HotseatError as error:
+            waited_seconds = (now() - instance.since).total_seconds()
+            if pods.app_has_ended(pod) or waited_seconds > _AGENT_PATIENCE_SECONDS:
+                return None
+            raise HotseatError(f"pod {instance.key} is not ready to be saved: {error}") from None
+        return _SAVING_GRACE_SECONDS
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is None:

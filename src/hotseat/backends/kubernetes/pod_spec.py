@@ -12,6 +12,7 @@ from hotseat.wire.control import InstanceFolder
 from hotseat.wire.pods import (
     PROBE_HOLD_SECONDS,
     READY_PATH,
+    STOPPING_MARK,
     WAITER,
     PodSetup,
     is_shell_name,
@@ -27,8 +28,10 @@ NETWORK_LABEL = "hotseat.dev/network"
 
 _FOLDER = InstanceFolder("/hotseat")
 _AGENT_FOLDER = "/tmp"
-# Not the image's own, so that even in a shared process namespace the app cannot read the agent.
-_AGENT_UID = 65531
+# The agent has the app's user, so that it can stop its processes and read all of its files. Looking
+# into another process takes its group too, so a group of its own closes the agent to the app.
+_IMAGE_UID = 65532
+_AGENT_GID = 65531
 _GRACE_SECONDS = 30
 _LIFESPAN_SHUTDOWN_SECONDS = 5
 # Volumes of their own exist before either container does, and any uid may write to them.
@@ -65,7 +68,20 @@ def pod_for(name: str, pool: Key, spec: PoolSpec, settings: PodSettings) -> Json
     for container in pod["spec"]["containers"]:
         container.pop("restartPolicy", None)
         container.pop("restartPolicyRules", None)
+    _match_users(pod["spec"])
     return pod
+
+
+def _match_users(spec: Json) -> None:
+    """Where no `runAsUser` names the app's user, it is taken to be that of Hotseat's image."""
+    contexts = {
+        container["name"]: container.setdefault("securityContext", {})
+        for container in (*spec["initContainers"], *spec["containers"])
+        if container["name"] in (APP_CONTAINER, AGENT_CONTAINER)
+    }
+    app = spec.get("securityContext", {}) | contexts[APP_CONTAINER]
+    if contexts[AGENT_CONTAINER].setdefault("runAsUser", app.get("runAsUser", _IMAGE_UID)) == 0:
+        contexts[AGENT_CONTAINER].setdefault("runAsNonRoot", False)
 
 
 def _pod(name: str, pool: Key, spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
@@ -81,9 +97,10 @@ def _pod(name: str, pool: Key, spec: PoolSpec, settings: PodSettings, grace: int
         "spec": {
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
+            "shareProcessNamespace": True,
             "terminationGracePeriodSeconds": grace,
             "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-            "initContainers": [_agent(spec, settings)],
+            "initContainers": [_agent(spec, settings, grace)],
             "containers": [_app(spec, settings, grace)],
             "volumes": [
                 # In memory, because an `exec` function's secrets pass through it.
@@ -152,7 +169,7 @@ def _command(spec: PoolSpec, grace: int) -> list[str]:
     return [_literal(word) for word in words]
 
 
-def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
+def _agent(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
     env = {
         "HOTSEAT_RUNTIME": spec.runtime.value,
         "HOTSEAT_FOLDER": _FOLDER.root,
@@ -160,6 +177,7 @@ def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
         "HOTSEAT_PORT": str(AGENT_PORT),
         "HOTSEAT_APP_PORT": str(APP_PORT),
         "HOTSEAT_GATE_PORT": str(GATE_PORT),
+        "HOTSEAT_GRACE_SECONDS": str(grace),
         "HOTSEAT_PUBLIC_KEY": settings.public_key,
         **({"HOTSEAT_READINESS_PATH": spec.readiness_path} if spec.readiness_path else {}),
     }
@@ -188,6 +206,11 @@ def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
             "timeoutSeconds": PROBE_HOLD_SECONDS + 2,
             "failureThreshold": 6,
         },
+        "lifecycle": {
+            "preStop": {
+                "exec": {"command": ["/bin/sh", "-c", f": >{_AGENT_FOLDER}/{STOPPING_MARK}"]}
+            }
+        },
         "resources": {
             "requests": {"cpu": "10m", "memory": "48Mi"},
             # A quota on CPU limits refuses a pod unless every container has one.
@@ -195,8 +218,7 @@ def _agent(spec: PoolSpec, settings: PodSettings) -> Json:
         },
         "securityContext": {
             **_unprivileged(),
-            "runAsUser": _AGENT_UID,
-            "runAsGroup": _AGENT_UID,
+            "runAsGroup": _AGENT_GID,
             "readOnlyRootFilesystem": True,
         },
         "volumeMounts": _mounts({**_SHARED_MOUNTS, "hotseat-agent": _AGENT_FOLDER}),

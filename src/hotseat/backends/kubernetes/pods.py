@@ -149,6 +149,11 @@ def why_pending(pod: Pod) -> str | None:
     return "the pod is Pending" + ("" if scheduled.status else ": it has not been given a node")
 
 
+def app_has_ended(pod: Pod) -> bool:
+    app = next((c for c in pod.status.container_statuses if c.name == APP_CONTAINER), None)
+    return pod.status.phase in ("Failed", "Succeeded") or bool(app and app.state.terminated)
+
+
 def failed_container(pod: Pod) -> str | None:
     """The container whose end ended the pod."""
     return next((c.name for c in _containers(pod) if _container_end(pod, c)), None)

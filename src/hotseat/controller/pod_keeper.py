@@ -1,0 +1,125 @@
+"""The keeper of stateful seats' workspaces on Kubernetes, where each pod's agent does the work."""
+
+import asyncio
+import contextlib
+
+import aiohttp
+from msgspec.structs import replace
+
+from hotseat.controller.agent_line import AgentLine, audience_of
+from hotseat.model.errors import HotseatError, InstanceGone
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.text import visible
+from hotseat.model.values import from_json, to_json
+from hotseat.reconcile.cache import Cache
+from hotseat.reconcile.tasks import Tasks
+from hotseat.snapshots import code_writes
+from hotseat.snapshots.keeping import Saved, Terms
+from hotseat.snapshots.keeping_errors import error_of
+from hotseat.snapshots.snapshot import Snapshot
+from hotseat.snapshots.vault import Vault
+from hotseat.wire.agent_calls import Failure
+from hotseat.wire.keep_calls import REFRESH, RESTORE, SAVE, Charge, seal
+from hotseat.wire.tokens import Signer
+
+# An agent bounds each of its calls to the store. These are for an agent that has fallen silent.
+_TRANSFER_SECONDS = 600
+_SLOWEST_BYTES_PER_SECOND = 4 * 1024 * 1024
+_REFRESH_SECONDS = 5
+_REMINDER_SECONDS = 10
+
+
+class PodKeeper:
+    """A Keeper. A pod saves its workspace for good by itself, and leaves nothing behind."""
+
+    def __init__(self, signer: Signer, vault: Vault) -> None:
+        self._signer = signer
+        self._vault = vault
+        self._line = AgentLine(signer)
+        self._tasks = Tasks()
+
+    async def restore(self, instance: Instance, terms: Terms) -> Saved:
+        return await self._transfer(instance, RESTORE, terms)
+
+    async def save(self, instance: Instance, terms: Terms) -> Saved:
+        return await self._transfer(instance, SAVE, terms)
+
+    async def has_left_workspace(self, seat: SeatKey) -> bool:
+        return False
+
+    async def conclude(self, seat: SeatKey, epoch: int, terms: Terms) -> Snapshot | None:
+        return await (await self._vault.history(seat)).latest()
+
+    async def discard(self, seat: SeatKey) -> None:
+        return
+
+    async def refresh(self, instance: Instance) -> None:
+        """Make sure that a pod's agent has what its last save needs. Raises HotseatError."""
+        await self._call(instance, REFRESH, None, _REFRESH_SECONDS)
+
+    def remind_the_draining(self, instances: Cache[Key, Instance]) -> None:
+        """A pod may wait for the store for longer than its credentials last."""
+        reminders: dict[Key, asyncio.Task[None]] = {}
+
+        async def remind(instance: Instance) -> None:
+            while True:
+                await asyncio.sleep(_REMINDER_SECONDS)
+                with contextlib.suppress(HotseatError):
+                    await self.refresh(instance)
+
+        def changed(old: Instance | None, new: Instance | None) -> None:
+            if new and new.epoch and new.phase is Phase.DRAINING and new.key not in reminders:
+                reminders[new.key] = self._tasks.start(remind(new))
+            elif old and not new and (reminder := reminders.pop(old.key, None)):
+                reminder.cancel()
+
+        instances.listen(changed)
+        for instance in instances.values():
+            changed(None, instance)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+        await self._line.close()
+
+    async def _transfer(self, instance: Instance, action: str, terms: Terms) -> Saved:
+        seconds = _TRANSFER_SECONDS + terms.max_bytes / _SLOWEST_BYTES_PER_SECOND
+        answer = await self._call(instance, action, terms.max_bytes, seconds)
+        try:
+            saved = from_json(answer, Saved)
+        except (ValueError, RecursionError):
+            saved = None
+        if saved is None or saved.saved_at.tzinfo is None:
+            raise InstanceGone("its agent gave an answer that cannot be read")
+        names = saved.code_writes[: code_writes.MAX_NAMES]
+        shown = tuple(visible(name[: code_writes.MAX_NAME_CHARACTERS]) for name in names)
+        return replace(saved, tag=visible(saved.tag[:128]), code_writes=shown)
+
+    async def _call(
+        self, instance: Instance, action: str, max_bytes: int | None, seconds: float
+    ) -> bytes:
+        assert instance.seat is not None
+        if not instance.host:
+            raise InstanceGone("its pod has no address")
+        key = self._signer.secret_for(audience_of(instance))
+        charge = Charge(
+            seat=instance.seat,
+            epoch=instance.epoch,
+            sealed_store=seal(await self._vault.access(instance.pool.namespace), key),
+            max_bytes=max_bytes,
+            key=key if action == RESTORE else None,
+        )
+        try:
+            async with asyncio.timeout(seconds):
+                status, answer = await self._line.post(instance, action, to_json(charge))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise InstanceGone(f"its agent cannot be reached ({type(error).__name__})") from None
+        if status == 200:
+            return answer
+        try:
+            failure = from_json(answer, Failure)
+        except (ValueError, RecursionError):
+            raise InstanceGone(f"its agent answered {status}") from None
+        if not failure.kind:  # As from an agent of a release that keeps no state.
+            raise InstanceGone(f"its agent refused: {failure.summary}")
+        raise error_of(failure)
