@@ -1,5 +1,7 @@
 import hashlib
+import io
 import json
+import tarfile
 
 import pytest
 
@@ -82,6 +84,34 @@ def test_every_operation_answers_as_described(server, document):
             assert answer.body
             for line in answer.body.splitlines():
                 assert differences(json.loads(line), schema, document, path) == []
+
+
+def test_every_operation_on_a_stateful_seat_answers_as_described(server, document):
+    with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("empty"))
+    server.api("POST", "/api/v1/apply", json.dumps(function("kept", state="workspace")))
+    seat, called = "function=kept&tenant=a", set()
+
+    def call(method, path, query, body=None):
+        called.add((method, path := f"/api/v1/{path}"))
+        answer = server.api(method, f"{path}?{query}", body)
+        assert answer.status == 200, answer
+        content = document["paths"][path][method.lower()]["responses"]["200"]["content"]
+        if schema := content[answer.headers.get_content_type()]["schema"]:
+            assert differences(answer.json, schema, document, path) == []
+        return answer
+
+    tag = call("POST", "snapshots/import", seat, tar.getvalue()).json["tag"]
+    call("POST", "seats/fork", f"{seat}&to=b")
+    call("POST", "seats/wake", f"{seat}&for=1m")
+    call("POST", "seats/hibernate", seat)
+    call("POST", "snapshots/restore", f"{seat}&tag={tag}")
+    assert call("GET", "snapshots", seat).json["items"]
+    assert call("GET", "snapshots/export", seat).body.startswith(b"empty")
+    assert server.api("DELETE", "/api/v1/snapshots?function=kept").error == "conflict"
+    server.api("DELETE", "/api/v1/functions/default/kept")
+    assert call("DELETE", "snapshots", "function=kept").json == {"seats": 2, "cursor": None}
+    assert called == {(o.method, o.path) for o in SLEEP_OPERATIONS}
 
 
 def test_a_page_and_a_problem_are_as_described(server, document):

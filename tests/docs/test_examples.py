@@ -16,6 +16,7 @@ EXPECTED = {
     "hello": [{"tenant": "acme", "requests": 1}],
     "fastapi": [{"tenant": "acme", "notes": ["buy milk"]}, {"tenant": "globex", "notes": []}],
     "flask": [{"tenant": "acme", "currency": "EUR"}],
+    "notes": [{"notes": ["buy milk"]}, {"notes": []}],
     "node": [{"tenant": "acme", "requests": 1}] * 2,
 }
 
@@ -46,7 +47,7 @@ def test_every_example_is_tested():
 
 
 @pytest.mark.parametrize(
-    "name", ["hello", "fastapi", "flask", pytest.param("node", marks=NEEDS_NODE)]
+    "name", ["hello", "fastapi", "flask", "notes", pytest.param("node", marks=NEEDS_NODE)]
 )
 def test_an_example_answers_its_curl_lines(up, name):
     section = (EXAMPLES / "README.md").read_text().split(f"## {name}\n")[1].split("\n## ")[0]
