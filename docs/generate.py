@@ -29,8 +29,6 @@ _TYPE_NAMES = {
     inspect.BoolType: "boolean",
     inspect.DictType: "mapping",
 }
-# Accepted, but only of use together with something that is refused.
-_WITHOUT_EFFECT = {"snapshots": "No effect in this release, which has no `state`."}
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -74,7 +72,6 @@ def _fields(kind: type, struct: type[msgspec.Struct], prefix: str = "") -> Itera
         info, path = inspect.type_info(field.type), prefix + field.encode_name
         bare = _bare(info)
         notes = [(getattr(info, "extra_json_schema", None) or {}).get("description", "")]
-        notes.append(_WITHOUT_EFFECT.get(path.partition(".")[0], ""))
         refused = [r for r in _NOT_IN_THIS_RELEASE if r[:2] == (kind, path)]
         if refused:
             what = ", ".join(r[3] for r in refused)

@@ -89,7 +89,7 @@ def test_every_operation_answers_as_described(server, document):
 def test_every_operation_on_a_stateful_seat_answers_as_described(server, document):
     with tarfile.open(fileobj=(tar := io.BytesIO()), mode="w") as archive:
         archive.addfile(tarfile.TarInfo("empty"))
-    server.api("POST", "/api/v1/apply", json.dumps(function("kept", state="workspace")))
+    server.apply(function("kept", state="workspace"))
     seat, called = "function=kept&tenant=a", set()
 
     def call(method, path, query, body=None):

@@ -1,6 +1,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -55,3 +56,16 @@ def test_the_commands_in_the_reference_pages_work(up):
     assert "\nPOST /orders\n" in output
     assert "function/hello unchanged" in output
     assert server.process.poll() == 0
+
+
+def test_the_commands_in_the_page_on_hibernation_work(up):
+    server = up(start=False)
+    shutil.copytree(ROOT / "examples/notes/app", server.folder / "app")
+    shutil.copy(ROOT / "examples/notes/hotseat.yaml", server.folder)
+    server.start().call(tenant="acme", function="notes", method="POST", body="buy milk")
+    env = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
+
+    script = ["sh", "-ec", first_block("docs/hibernation.md", "sh")]
+    output = subprocess.check_output(script, cwd=server.folder, env=env, text=True)
+
+    assert output.endswith("function/notes purged of 2 seats\n")
