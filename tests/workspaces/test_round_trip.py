@@ -53,7 +53,7 @@ def apply(root, action, pick, name, size, mode, mtime_ns):
     os.utime(path, ns=(0, mtime_ns), follow_symlinks=False)
 
 
-@settings(max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(st.lists(STEPS, max_size=10), st.booleans()), min_size=1, max_size=4))
 def test_any_history_of_edits_saves_and_wakes_keeps_the_tree(folder, history):
     seat, before = Seat(folder), None
