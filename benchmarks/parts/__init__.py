@@ -10,6 +10,7 @@ from benchmarks.parts import (
     idling,
     large_response,
     slots,
+    snapshots,
     warm_request,
 )
 
@@ -21,4 +22,5 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "claims": claims.measure,
     "slots": slots.measure,
     "idling": idling.measure,
+    "snapshots": snapshots.measure,
 }

@@ -107,6 +107,7 @@ def test_an_export_may_go_through_a_coroutine_and_has_no_end_after_damage(varied
 
 
 def test_a_folder_is_imported_also_through_a_link(varied):
+    (varied.workspace / "sparse").unlink()
     (link := varied.folder / "link").symlink_to(varied.workspace)
 
     assert described(imported(varied, link)) == described(varied.workspace)

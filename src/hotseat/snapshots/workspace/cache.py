@@ -18,7 +18,6 @@ class Cache:
     """`work` is an empty folder that lasts for this transfer."""
 
     def __init__(self, worker: Worker, scratch: Path) -> None:
-        self._worker = worker
         self._folder = scratch / "workspace-snapshots"
         if not self._folder.is_dir():
             remove_tree(self._folder)
@@ -27,10 +26,10 @@ class Cache:
         worker.cleanup.callback(remove_tree, self.work)
 
     def new_index(self) -> Index:
-        return self._index(Path(tempfile.mkdtemp(dir=self.work)))
+        return Index(Path(tempfile.mkdtemp(dir=self.work)))
 
     def load(self, layers: Sequence[Layer]) -> tuple[Root, Index] | None:
-        index = self._index(self._place(layers[0]))
+        index = Index(self._place(layers[0]))
         try:
             data = (index.folder / "root").read_bytes()
             if format.layer_of(format.ROOT_TYPE, data) != layers[0]:
@@ -52,7 +51,7 @@ class Cache:
         self.store_stamps(index)
         remove_tree(place)
         index.folder.rename(place)
-        stored = self._index(place)
+        stored = Index(place)
         stored.stamps = index.stamps
         return stored
 
@@ -68,9 +67,6 @@ class Cache:
 
     def _place(self, root: Layer) -> Path:
         return self._folder / format.key_of(root.digest.encode()).hex()
-
-    def _index(self, folder: Path) -> Index:
-        return self._worker.cleanup.enter_context(contextlib.closing(Index(folder)))
 
 
 def _holds(path: Path, chunks: Sequence[Chunk]) -> bool:

@@ -57,18 +57,21 @@ class Capture:
     def _read(
         self, walk: Walk, stamper: Stamper, entry: Entry, status: os.stat_result, pieces: IO[bytes]
     ) -> int:
-        file = walk.open(entry.name, status)
+        file, whole = walk.open(entry.name, status), b""
         try:
-            stamp = stamper.stamp(file, status)
-            if not contents.is_one_chunk(status):
+            if contents.is_one_chunk(status):
+                stamp = stamper.stamp(file, status, brief=True)
+                whole = contents.read(file, 0, entry.size)
+            else:
+                stamp = stamper.stamp(file, status)
                 for start, end in contents.data_ranges(file, 0, entry.size):
                     for offset, data in contents.chunks(file, start, end):
                         self._worker.check()
                         self._add(entry, offset, data, pieces)
-            elif entry.size:
-                self._add(entry, 0, contents.read(file, 0, entry.size), pieces)
         finally:
             os.close(file)
+        if whole:
+            self._add(entry, 0, whole, pieces)
         return stamp
 
     def _add(self, entry: Entry, offset: int, data: bytes | memoryview, pieces: IO[bytes]) -> None:

@@ -61,5 +61,4 @@ def move_pieces(
             if retired_pack(address, length) is not None:
                 address = chunks.place(key, packs.read(address, length))
             file.write(PIECE.pack(offset, length, address, key))
-    index.close()
-    moved.replace(index.pieces_path)
+    index.replace_pieces(moved)

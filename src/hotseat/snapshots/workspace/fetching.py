@@ -18,6 +18,7 @@ from hotseat.snapshots.workspace.worker import Worker
 _AHEAD_PACKS = 3
 _OPEN_PACKS = 16
 _BATCH_BYTES = 1024 * 1024
+_READ_BYTES = 64 * 1024
 _WRITE_BYTES = 256 * 1024
 
 
@@ -56,6 +57,8 @@ class Packs:
         self._ahead: set[int] = set()
         self._reads_left: dict[int, int] = {}
         self._open: dict[int, int] = {}
+        self._buffer_address = 0
+        self._buffer = b""
         self._spools: set[_Spool] = set()
         worker.cleanup.callback(self._close)
 
@@ -73,15 +76,19 @@ class Packs:
         position = self._addresses.pack_of(address, length)
         if (file := self._open.get(position)) is None:
             file = self._open_pack(position)
-        data = os.pread(file, length, address - self._packs[position].start)
-        if len(data) < length:
-            raise OSError("a file in the scratch folder was cut short")
+        at = address - self._buffer_address
+        if at < 0 or at + length > len(self._buffer):
+            offset = address - self._packs[position].start
+            self._buffer = os.pread(file, max(length, _READ_BYTES), offset)
+            self._buffer_address, at = address, 0
+            if len(self._buffer) < length:
+                raise OSError("a file in the scratch folder was cut short")
         if left := self._reads_left.get(position):
             self._reads_left[position] = left - 1
             if left == 1:
                 os.close(self._open.pop(position))
                 os.unlink(self._folder / str(position))
-        return data
+        return self._buffer[at : at + length]
 
     def _open_pack(self, position: int) -> int:
         self._begin(position)

@@ -3,7 +3,6 @@
 import array
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
 
 from hotseat.snapshots.workspace.format import PIECE, Entry, Piece, decode_entries, malformed
 
@@ -19,36 +18,35 @@ class Index:
         self.entries_path = folder / "entries"
         self.pieces_path = folder / "pieces"
         self.stamps = array.array("q")
-        self._pieces: IO[bytes] | None = None
-
-    def close(self) -> None:
-        if self._pieces:
-            self._pieces.close()
-            self._pieces = None
+        self._batch_start = 0
+        self._batch: list[Piece] = []
 
     def entries(self) -> Iterator[Entry]:
         with self.entries_path.open("rb", _BUFFER_BYTES) as file:
             yield from decode_entries(file)
 
     def pieces(self, entry: Entry) -> Iterable[Piece]:
-        if entry.pieces <= _BATCH_PIECES:
-            return self._batch(entry.first_piece, entry.pieces)
-        return self._batches(entry.first_piece, entry.first_piece + entry.pieces)
+        start = entry.first_piece - self._batch_start
+        if start >= 0 and (end := start + entry.pieces) <= len(self._batch):
+            return self._batch[start:end]
+        return self._read(entry.first_piece, entry.first_piece + entry.pieces)
 
     def all_pieces(self) -> Iterator[Piece]:
-        return self._batches(0, self.pieces_path.stat().st_size // PIECE.size)
+        return self._read(0, self.pieces_path.stat().st_size // PIECE.size)
 
-    def _batches(self, start: int, end: int) -> Iterator[Piece]:
+    def _read(self, start: int, end: int) -> Iterator[Piece]:
         for first in range(start, end, _BATCH_PIECES):
-            yield from self._batch(first, min(_BATCH_PIECES, end - first))
+            with self.pieces_path.open("rb") as file:
+                file.seek(first * PIECE.size)
+                data = file.read(_BATCH_PIECES * PIECE.size)
+            if len(data) % PIECE.size or len(data) < min(_BATCH_PIECES, end - first) * PIECE.size:
+                raise malformed("its pieces end early")
+            self._batch_start, self._batch = first, list(PIECE.iter_unpack(data))
+            yield from self._batch[: end - first]
 
-    def _batch(self, first: int, count: int) -> Iterator[Piece]:
-        file = self._pieces = self._pieces or self.pieces_path.open("rb", _BUFFER_BYTES)
-        file.seek(first * PIECE.size)
-        data = file.read(count * PIECE.size)
-        if len(data) < count * PIECE.size:
-            raise malformed("its pieces end early")
-        return PIECE.iter_unpack(data)
+    def replace_pieces(self, path: Path) -> None:
+        path.replace(self.pieces_path)
+        self._batch = []
 
 
 class Cursor:

@@ -40,11 +40,13 @@ class Stamper:
         self._has_leases = kind != "overlay"
         self._began_ns = time.time_ns()
 
-    def stamp(self, file: int, status: os.stat_result, *, may_flush: bool = False) -> int:
-        """Called before the file is read."""
+    def stamp(
+        self, file: int, status: os.stat_result, *, may_flush: bool = False, brief: bool = False
+    ) -> int:
+        """Called before the file is read. If `brief`, writers wait until it is closed."""
         if not self.is_possible or not has_aged(status.st_ctime_ns, self._began_ns):
             return NO_STAMP
-        if self._has_leases and _has_no_writer(file):
+        if self._has_leases and _has_no_writer(file, brief):
             return stamp_of(status)
         if may_flush:
             # This leaves every mapped page clean.
@@ -54,7 +56,7 @@ class Stamper:
         return NO_STAMP
 
 
-def _has_no_writer(file: int) -> bool:
+def _has_no_writer(file: int, keep_lease: bool) -> bool:
     """Only a file that nobody has open or mapped for writing can be leased, by its owner."""
     if sys.platform != "linux":
         return False
@@ -62,7 +64,8 @@ def _has_no_writer(file: int) -> bool:
         # A writer that came during the lease would end this process with SIGIO.
         fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        if not keep_lease:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except OSError:
         return False
     return True

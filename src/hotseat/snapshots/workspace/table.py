@@ -17,20 +17,20 @@ class Table:
 
     def get(self, key: bytes) -> int | None:
         bucket = self._buckets[hash(key) & _BUCKET_MASK]
-        at = self._find(bucket, key) if key in bucket else 0
-        return int.from_bytes(bucket[at : at + _VALUE_BYTES]) if at else None
+        if (at := bucket.find(key)) < 0 or not (at := self._value_at(bucket, key, at)):
+            return None
+        return int.from_bytes(bucket[at : at + _VALUE_BYTES])
 
     def put(self, key: bytes, value: int) -> None:
         bucket = self._buckets[hash(key) & _BUCKET_MASK]
-        if key in bucket and (at := self._find(bucket, key)):
+        if (at := bucket.find(key)) >= 0 and (at := self._value_at(bucket, key, at)):
             bucket[at : at + _VALUE_BYTES] = value.to_bytes(_VALUE_BYTES)
         elif self._room:
             self._room -= 1
             bucket += key + value.to_bytes(_VALUE_BYTES)
 
-    def _find(self, bucket: bytearray, key: bytes) -> int:
-        """Where the key's value is, or 0."""
-        at = bucket.find(key)
+    def _value_at(self, bucket: bytearray, key: bytes, at: int) -> int:
+        """Where the key's value is, or 0. The match at `at` may span two records."""
         while at > 0 and at % self._record_bytes:
             at = bucket.find(key, at + 1)
         return at + self._key_bytes if at >= 0 else 0
