@@ -101,10 +101,10 @@ def test_every_operation_on_a_stateful_seat_answers_as_described(server, documen
             assert differences(answer.json, schema, document, path) == []
         return answer
 
-    tag = call("POST", "snapshots/import", seat, tar.getvalue()).json["tag"]
+    call("POST", "snapshots/import", seat, tar.getvalue())
     call("POST", "seats/fork", f"{seat}&to=b")
     call("POST", "seats/wake", f"{seat}&for=1m")
-    call("POST", "seats/hibernate", seat)
+    tag = call("POST", "seats/hibernate", seat).json["tag"]
     call("POST", "snapshots/restore", f"{seat}&tag={tag}")
     assert call("GET", "snapshots", seat).json["items"]
     assert call("GET", "snapshots/export", seat).body.startswith(b"empty")
