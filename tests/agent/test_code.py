@@ -4,10 +4,12 @@ import http.server
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from harness.artifacts import APP, archive, push_code, push_snapshot
 from harness.pods import POOL, pod_agents, program
 from harness.registry import PASSWORD, Registry, docker_config
+from harness.registry_relay import Reply, relay
 from hotseat.controller.agents import CodeNotUploaded
 from hotseat.model.errors import HotseatError, InvalidInput, StartFailed
 from hotseat.model.resources import Code
@@ -49,6 +51,23 @@ def test_a_pod_pulls_its_code_and_the_app_gets_no_credential(pod, registry, oci)
     # Any uid may use them.
     for name, mode in (("code/data", 0o777), ("code/data/text", 0o666), ("control.sock", 0o777)):
         assert (one.folder / name).stat().st_mode & 0o777 == mode
+
+
+def test_an_order_that_is_sent_again_holds_no_credential(pod, registry, oci):
+    one = pod()
+
+    def lose_first(call):
+        reply = call.relayed()
+        return Reply(200, body=b"lost", cut=0) if len(front.calls) == 1 else reply
+
+    with relay(one.agent_port, lose_first) as front:
+        one.assign(
+            program(code={"oci": oci}),
+            instance=replace(one.instance(), agent_port=front.server_port),
+            registry=installation(registry, registry.docker_config),
+        )
+    assert [PASSWORD.encode() in call.body for call in front.calls] == [True, False]
+    assert one.get().body == b"pulled"
 
 
 def test_a_namespaces_own_credentials_come_first(pod, registry, oci):

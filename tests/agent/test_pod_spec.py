@@ -34,6 +34,19 @@ def test_a_pod_has_no_privilege_and_its_app_nothing_of_the_agents(spec):
     assert mounts["agent"] - mounts["app"] == {env["HOTSEAT_STATE_DIR"]}
 
 
+@pytest.mark.parametrize(
+    ("template", "uid"),
+    [
+        ({}, 65532),
+        ({"securityContext": {"runAsUser": 1000, "runAsGroup": 1000}}, 1000),
+        ({"containers": [{"name": "app", "securityContext": {"runAsUser": 7}}]}, 7),
+    ],
+)
+def test_the_agent_has_the_apps_user_and_a_group_of_its_own(template, uid):
+    context = containers(manifest(podTemplate=template))["agent"]["securityContext"]
+    assert (context["runAsUser"], context["runAsGroup"]) == (uid, 65531)
+
+
 def test_only_python_has_a_default_image():
     assert containers(manifest())["app"]["image"] == SETTINGS.image
     own = containers(manifest(image="mine"))
@@ -101,4 +114,4 @@ def test_a_mistake_in_a_template_is_named(template, place):
 def test_an_agent_starts_without_what_only_fetching_needs():
     code = "import sys, hotseat.cli.agent; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"aiohttp", "yaml", "tarfile", "lightkube", "uvicorn"} & set(loaded)
+    assert not {"aiohttp", "yaml", "tarfile", "lightkube", "uvicorn", "zstandard"} & set(loaded)

@@ -55,7 +55,10 @@ def reserved_port():
 
 
 class Pod:
-    def __init__(self, folder, **spec):
+    """With `mounted` the app has the workspace as a mount, by which its agent knows it."""
+
+    def __init__(self, folder, mounted=False, **spec):
+        self._mounts = mounted
         self.manifest = manifest(**{"image": "app:test", **spec})
         self.spec = from_plain(spec, PoolSpec)
         self.folder, self.private = folder / "shared", folder / "private"
@@ -89,6 +92,15 @@ class Pod:
     def start_app(self):
         self.app = self._run(self.manifest["spec"]["containers"][0], {"PORT": self.port})
 
+    def announce_deletion(self):
+        (container,) = self.manifest["spec"]["initContainers"]
+        hook = container["lifecycle"]["preStop"]["exec"]["command"]
+        subprocess.run([word.replace("/tmp", str(self.private)) for word in hook], check=True)
+
+    def stop_agent(self):
+        self.agent.terminate()
+        assert self.agent.wait(30) == 0
+
     def _run(self, container, moved):
         fields = {f"metadata.{name}": value for name, value in self.identity._asdict().items()}
         fields["status.podIP"] = "127.0.0.1"
@@ -104,6 +116,10 @@ class Pod:
         if "hotseat.runtime.pod" in command:
             setup = {**json.loads(command[-1]), "folder": str(self.folder), "host": "127.0.0.1"}
             command[-1] = json.dumps(setup)
+        if self._mounts and container["name"] == "app":
+            script = 'mount --bind "$0" "$0" && cd "$PWD" && exec "$@"'
+            unshare = ["unshare", "-m" if os.geteuid() == 0 else "-rm"]
+            command = [*unshare, "sh", "-c", script, str(self.folder / "workspace"), *command]
         with self._log.open("ab") as log:
             process = subprocess.Popen(
                 command,

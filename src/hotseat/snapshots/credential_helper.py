@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import re
+import tempfile
 import time
 from asyncio.subprocess import DEVNULL, PIPE
 
@@ -64,9 +65,13 @@ class CredentialHelper:
 
     async def _run(self) -> tuple[int, bytes]:
         try:
-            process = await asyncio.create_subprocess_exec(
-                self._program, "get", stdin=PIPE, stdout=PIPE, stderr=DEVNULL
-            )
+            # A file, because uvloop raises on a write to a program that has already exited.
+            with tempfile.TemporaryFile() as question:
+                question.write(self._address.encode())
+                question.seek(0)
+                process = await asyncio.create_subprocess_exec(
+                    self._program, "get", stdin=question, stdout=PIPE, stderr=DEVNULL
+                )
         except OSError as error:
             raise AccessDenied(
                 f"{self._program} cannot be run ({error.strerror}); "
@@ -74,7 +79,7 @@ class CredentialHelper:
             ) from None
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                output, _ = await process.communicate(self._address.encode())
+                output, _ = await process.communicate()
                 return await process.wait(), output
         except TimeoutError:
             raise self._failed(f"did not answer within {_TIMEOUT_SECONDS} s") from None
