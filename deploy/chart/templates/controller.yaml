@@ -23,6 +23,7 @@ spec:
             - --image={{ include "hotseat.image" . }}
             - --signing-key=/etc/hotseat/keys/signing-key
             - {{ print "--router-url=" (.Values.router.url | default $routerUrl) | quote }}
+            - --hibernation-concurrency={{ int (.Values.controller.hibernationConcurrency | default 4) }}
             - --api-qps={{ int .Values.controller.apiQps }}
             - --api-burst={{ int .Values.controller.apiBurst }}
             {{- with include "hotseat.kubeletAccount" . }}

@@ -46,6 +46,7 @@ class Clustered:
     router_url: str
     api_listener: socket.socket
     link_listener: socket.socket
+    hibernation_workers: int
     _ready: bool = False
 
     async def run(self) -> None:
@@ -92,7 +93,7 @@ class Clustered:
             world = World(
                 store, instances, agents, _TRAITS, meter=meter, keeper=keeper, vault=vault
             )
-            controller = Controller(world, mesh)
+            controller = Controller(world, mesh, self.hibernation_workers)
             # Before any router is let in, so that its first view is whole.
             controller.start()
             await mesh.listen(self.link_listener)

@@ -37,6 +37,7 @@ from hotseat.model.members import Member
 @option("--registry-config", type=options.FILE, help="Its credentials, as Docker's config.json.")
 @options.registry_ca
 @options.adopt_store
+@options.hibernation_concurrency
 @option("--router-url", metavar="URL", default="", help='Where "hotseat invoke" finds a router.')
 @option("--kubeconfig", type=options.FILE, help="Default: the pod's service account.")
 @option("--api-qps", type=click.FloatRange(0, min_open=True), default=200.0, help="Calls a second.")
@@ -58,6 +59,7 @@ def controller(
     registry_config: Path | None,
     registry_ca: Path | None,
     adopt_store: str | None,
+    hibernation_concurrency: int,
     router_url: str,
     kubeconfig: Path | None,
     api_qps: float,
@@ -112,6 +114,7 @@ def controller(
             registry=CodeRegistry(registry, config, ca) if registry else None,
             snapshots=RegistrySite(registry, config, ca) if registry else None,
             forsaken_store=adopt_store,
+            hibernation_workers=hibernation_concurrency,
             token=token,
             link_key=key,
             router_url=router_url,

@@ -54,6 +54,7 @@ class Embedded:
     router_url: str
     api_listener: socket.socket
     link_listener: socket.socket
+    hibernation_workers: int
     registry: RegistrySite | None = None
     forsaken_store: str | None = None
     signals: StopSignals = field(default_factory=StopSignals)
@@ -79,7 +80,7 @@ class Embedded:
             stack.push_async_callback(vault.close)
             keeper = LocalKeeper(instances, vault)
             world = World(store, instances, agent, meter=LocalMeter(), keeper=keeper, vault=vault)
-            controller = Controller(world, mesh)
+            controller = Controller(world, mesh, self.hibernation_workers)
             controller.start()
             stack.push_async_callback(controller.close)
             await mesh.listen(self.link_listener)

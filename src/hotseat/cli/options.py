@@ -96,6 +96,13 @@ adopt_store = option(
     metavar="MARKER",
     help="Keep snapshots in this store, in place of the one that had this marker.",
 )
+hibernation_concurrency = option(
+    "--hibernation-concurrency",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=4,
+    help="Hibernations that are reconciled at once. A transfer takes none of these.",
+)
 
 
 def was_typed(name: str) -> bool:

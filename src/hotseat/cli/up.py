@@ -43,6 +43,7 @@ _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @option("--registry-config", type=options.FILE, help="Its credentials. Default: Docker's config.")
 @options.registry_ca
 @options.adopt_store
+@options.hibernation_concurrency
 def up(
     paths: tuple[Path, ...],
     port: int,
@@ -57,6 +58,7 @@ def up(
     registry_config: Path | None,
     registry_ca: Path | None,
     adopt_store: str | None,
+    hibernation_concurrency: int,
 ) -> None:
     """Run everything on this machine, until Ctrl-C.
 
@@ -102,6 +104,7 @@ def up(
             link_listener=link,
             registry=site,
             forsaken_store=adopt_store,
+            hibernation_workers=hibernation_concurrency,
             signals=signals,
         )
         uvloop.run(embedded.run())

@@ -17,7 +17,7 @@ from hotseat.controller.seat_book import SeatState
 from hotseat.controller.seats import Seats
 from hotseat.controller.sleep.expiring import Expirer
 from hotseat.controller.sleep.forwarding import Forwarder
-from hotseat.controller.sleep.hibernations import DEFAULT_WORKERS, Hibernations
+from hotseat.controller.sleep.hibernations import Hibernations
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import SeatKey
@@ -31,9 +31,7 @@ _FINISH_SECONDS = 10
 
 
 class Controller:
-    def __init__(
-        self, world: World, mesh: Mesh, hibernation_workers: int = DEFAULT_WORKERS
-    ) -> None:
+    def __init__(self, world: World, mesh: Mesh, hibernation_workers: int) -> None:
         self.world = world
         self.mesh = mesh
         pools = Pools(world, mesh)

@@ -20,10 +20,13 @@ _ASK_AGAIN_SECONDS = 1
 _DEFAULT_DRAIN_SECONDS = FunctionSpec(pool="any").drain_timeout.seconds
 
 
-async def unheard_use(mesh: Mesh, instance: Instance) -> GateState | None:
+async def unheard_use(world: World, mesh: Mesh, instance: Instance) -> GateState | None:
     """What the instance itself says of its use, if a router that nobody hears may be using it."""
     if not (mesh.roster.has_given_up and instance.claim and instance.gate):
         return None
+    function = world.functions.get(instance.claim.seat.function)
+    if not (instance.gated or (function and function.spec.limit)):
+        return None  # Requests do not pass its gate.
     return await ask_gate(instance.host, instance.gate, instance.claim.secret)
 
 
@@ -84,7 +87,7 @@ class Retirer:
         if (
             not running
             and not instance.ended
-            and (state := await unheard_use(self._mesh, instance))
+            and (state := await unheard_use(self._world, self._mesh, instance))
         ):
             running = state.running
             self._queue.add_after(key, _ASK_AGAIN_SECONDS)

@@ -77,7 +77,7 @@ class Stopper:
         # Reports are up to a second old, and missing information is not idleness.
         await self._mesh.settle(Settle(seat=seat.key))
         for instance in self._world.serving(seat.key):
-            if state := await unheard_use(self._mesh, instance):
+            if state := await unheard_use(self._world, self._mesh, instance):
                 self._book.note_use(seat.key, 0 if state.running else state.idle_seconds)
         for instance in self._world.serving(seat.key):
             await self.let_go(seat, instance, "Reaped", lambda: self._why_idle(seat))

@@ -34,8 +34,6 @@ from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
 
-DEFAULT_WORKERS = 4
-
 _DEADLINE_SECONDS = {Desire.HIBERNATE: 180, Desire.WAKE: WAKE_SECONDS}
 _UNDER_WAY = {Desire.HIBERNATE: Phase.HIBERNATING, Desire.WAKE: Phase.WAKING}
 _DELETE_SECONDS = 30
