@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.calling import FUNCTION, get, get_if_ok
+from benchmarks.calling import FUNCTION, connect, get, get_if_ok
 from benchmarks.errors import CannotMeasure
 from benchmarks.processes import HOST, Child, clean_env, free_port, running, uninterrupted
 
@@ -46,10 +46,22 @@ class Up:
         return routers[0]
 
     def instances(self, phase: str) -> list[dict[str, Any]]:
-        token = (self.folder / ".hotseat/token").read_text().strip()
         path = f"/api/v1/instances?limit={_PAGE}"
-        answer = get(self.api_port, path, {"Authorization": f"Bearer {token}"})
+        answer = get(self.api_port, path, self._authorization())
         return [item for item in json.loads(answer.body)["items"] if item["phase"] == phase]
+
+    def ask(self, method: str, path: str, tenant: str) -> None:
+        """Call the admin API about a seat."""
+        with connect(self.api_port) as connection:
+            target = f"/api/v1/{path}?function={FUNCTION}&tenant={tenant}"
+            connection.request(method, target, headers=self._authorization())
+            response = connection.getresponse()
+            if response.status != 200:
+                raise CannotMeasure(f"{target} answered {response.status}: {response.read()!r}")
+
+    def _authorization(self) -> dict[str, str]:
+        token = (self.folder / ".hotseat/token").read_text().strip()
+        return {"Authorization": f"Bearer {token}"}
 
     def await_warm(self, count: int) -> None:
         self.child.until("being ready", lambda: get_if_ok(self.api_port, "/readyz", {}))

@@ -9,8 +9,10 @@ from benchmarks.parts import (
     footprint,
     idling,
     large_response,
+    newcomer,
     slots,
     snapshots,
+    waking,
     warm_request,
 )
 
@@ -21,6 +23,8 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "footprint": footprint.measure,
     "claims": claims.measure,
     "slots": slots.measure,
+    "newcomer": newcomer.measure,
+    "waking": waking.measure,
     "idling": idling.measure,
     "snapshots": snapshots.measure,
 }

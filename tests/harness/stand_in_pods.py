@@ -24,6 +24,8 @@ class StandInPods:
         self.orders = defaultdict(list)
         self.refusing = set()
         self.holding = set()
+        self.running = {}
+        self.gate_calls = 0
         self._names = {}
         self._addresses = {}
         self._numbers = itertools.count(1)
@@ -66,7 +68,11 @@ class StandInPods:
         address, port = request.transport.get_extra_info("sockname")
         name = self._names[address]
         if port == APP_PORT:
+            if "call=state" in request.headers.get("X-Hotseat-Claim", ""):
+                return self._gate_state(name)
+            self.running[id(request)] = name, request.transport
             await self._while(lambda: request.path == "/hold" and "/hold" in self.holding)
+            del self.running[id(request)]
             return web.json_response({"pod": name, "tenants": self.orders[name]})
         if name in self.refusing:
             return web.json_response({"summary": "its token was refused"}, status=401)
@@ -74,6 +80,12 @@ class StandInPods:
         self.orders[name].append(tenant)
         await self._while(lambda: tenant in self.holding)
         return web.Response()
+
+    def _gate_state(self, name):
+        self.gate_calls += 1
+        running = sum(n == name and not t.is_closing() for n, t in self.running.values())
+        state = {"running": running, "idle_seconds": 0 if running else 3600}
+        return web.json_response(state, headers={"X-Hotseat-Refused": "state"})
 
     async def _while(self, condition):
         while condition():
