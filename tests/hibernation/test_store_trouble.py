@@ -90,7 +90,7 @@ def test_a_corrupt_snapshot_is_refused_and_left_in_place(server, registry, fault
 
     assert seat.call().error == "snapshot-unavailable"
 
-    assert "digest" in seat.messages("SnapshotCorrupt")[0]
+    assert "do not match" in seat.messages("SnapshotCorrupt")[0]
     blob.write_bytes(sound)
     answer = until(lambda: (answer := seat.call()).status == 200 and answer)
     assert (answer.start, answer.json["count"]) == ("woken", 1)
