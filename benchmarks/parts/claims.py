@@ -148,7 +148,7 @@ async def _with_few(kubeconfig: Path, namespace: str) -> list[Figure]:
 
         replicas[0].world.instances.listen(changed)
         for replica in replicas:
-            controller = Controller(replica.world, replica.mesh)
+            controller = Controller(replica.world, replica.mesh, hibernation_workers=1)
             controller.start()
             stack.push_async_callback(controller.close)
 

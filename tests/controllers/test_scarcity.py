@@ -81,3 +81,19 @@ def test_a_seat_that_only_an_unheard_router_uses_is_not_reaped(fleet):
         assert [i["tenant"] for i in fleet.instances(fleet.controllers["b"], "Serving")] == ["busy"]
         fleet.pods.holding.clear()
         assert running.recv(12) == b"HTTP/1.1 200"
+
+
+def test_a_pod_that_never_finishes_draining_does_not_keep_a_newcomer_from_an_idle_place(fleet):
+    fleet.declare(warm=1, pool_spec={"maxInstances": 2}, queue={"timeout": "50s"})
+    fleet.start_controllers("a")
+    (router,) = fleet.start_routers("a")
+    stuck, idle = (fleet.call(router, tenant).instance for tenant in ("stuck", "idle"))
+    pods = f"/api/v1/namespaces/{fleet.namespace}/pods"
+    merge = "application/merge-patch+json"
+    fleet.lab.api("PATCH", f"{pods}/{stuck}", {"metadata": {"finalizers": ["a.test/b"]}}, merge)
+    fleet.lab.api("DELETE", f"{pods}/{stuck}")
+
+    assert fleet.call(router, "newcomer").status == 200
+
+    assert idle not in {pod["metadata"]["name"] for pod in fleet.stored_pods()}
+    fleet.lab.api("PATCH", f"{pods}/{stuck}", {"metadata": {"finalizers": None}}, merge)

@@ -70,6 +70,11 @@ def test_a_seat_keeps_its_only_instance_until_it_has_had_its_turn():
     assert taken([0], seat("new", age_seconds=1), seat("old", age_seconds=2)) == ["old0"]
 
 
+def test_a_recall_stands_until_some_seat_falls_idle():
+    assert taken([0], seat("flood", 3), seat("slow", recalled=True)) == ["slow0"]
+    assert taken([0], seat("slow", recalled=True), seat("idle", idle=2)) == ["idle0"]
+
+
 def test_an_instance_that_a_stream_keeps_is_the_last_resort():
     assert taken([0], seat("streams", 3, stubborn=True), seat("other")) == ["other0"]
     assert taken([0], seat("streams", 1, stubborn=True)) == []

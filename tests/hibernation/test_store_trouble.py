@@ -128,3 +128,33 @@ def test_a_seat_whose_instance_was_lost_with_its_workspace_says_recovered(up, se
     until(lambda: not seat.instances)
     elsewhere.hibernate()
     assert elsewhere.call().json["count"] == 1
+
+
+def test_a_seat_whose_save_hangs_serves_on_when_a_full_pool_wants_its_place(up, registry, faults):
+    resources = pool(maxInstances=1, warm={"min": 1}), counter("full", snapshots={"every": "100ms"})
+    server = up(*resources, arguments=registry.arguments, env=registry.env)
+    holder, newcomer = Seat(server, "holder", "full"), Seat(server, "newcomer", "full")
+    instance = holder.call().instance
+    faults[holder] = hang = Hang()
+    until(hang.hangs.is_set)
+
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(newcomer.add)
+        until(lambda: holder.call().instance == instance and holder.report["message"])
+        hang.release()
+        assert waiting.result() == 1
+
+
+def test_a_deletion_that_the_store_refused_is_finished_later(up, registry, faults):
+    server = up(pool(), counter("half"), arguments=registry.arguments, env=registry.env)
+    seat = Seat(server, "acme", "half")
+    seat.add()
+    faults[seat] = lambda call: None if call.method in ("GET", "HEAD") else Reply(403)
+    server.kill(seat.call().json["pid"])
+    until(lambda: seat.messages("SnapshotFailed"))
+
+    assert seat.delete().status == 503
+    assert seat.call().error == "snapshot-unavailable"
+
+    faults.clear()
+    assert seat.add() == 1

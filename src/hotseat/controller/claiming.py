@@ -15,7 +15,8 @@ from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
 
-_MAX_LOST = 5
+MAX_LOST = 5
+
 _MAX_CONFLICTS = 20
 _CONFLICT_PAUSE_SECONDS = (0.002, 0.01)
 
@@ -53,6 +54,10 @@ class Attempt:
         return Key(self.seat.function.namespace, self.option.version.program.pool)
 
 
+def too_many_lost(last: Exception) -> StartFailed:
+    return StartFailed(f"{MAX_LOST} instances in a row were lost as they were claimed", str(last))
+
+
 class Claimer:
     def __init__(self, world: World, pools: Pools, me: str) -> None:
         self.me = me
@@ -65,7 +70,7 @@ class Claimer:
         """Return a Serving instance, or raise StartFailed. The seat retires one left Claimed."""
         program = attempt.option.version.program
         env = await self._world.backend.read_env(attempt.pool.namespace, program.env_from)
-        for _ in range(_MAX_LOST):
+        for _ in range(MAX_LOST):
             instance = await self.claim(attempt)
             try:
                 await self.assign(instance, attempt, env | program.env)
@@ -74,9 +79,7 @@ class Claimer:
                 last = error
             await self._world.retire(instance)
             attempt.instance = None
-        raise StartFailed(
-            f"{_MAX_LOST} instances in a row were lost as they were claimed", str(last)
-        )
+        raise too_many_lost(last)
 
     async def claim(
         self, attempt: Attempt, before: Callable[[Instance], Awaitable[None]] | None = None

@@ -6,6 +6,7 @@ ended, so none is cut; and if nobody needs its place by then, it simply serves a
 
 import math
 from collections.abc import Iterator
+from datetime import timedelta
 from time import monotonic
 
 from hotseat.controller.mesh import Mesh
@@ -20,6 +21,9 @@ from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 
 _LOOK_AGAIN_SECONDS = 0.1
+_LOOK_AT_DRAINS_SECONDS = 1
+# One that has not gone by then may be on a dead node, and nobody should wait for its place.
+_SLOW_DRAIN = timedelta(seconds=10)
 _SHORTEST_TURN_SECONDS = 0.25
 # A stream may never end, and its seat's other requests wait while the instance is recalled.
 _STREAM_PATIENCE_SECONDS = 10
@@ -52,6 +56,8 @@ class Evictor:
     def _look_at(self, pool: Key) -> None:
         if pool in self._recalled_at or self._unplaced(pool):
             self._queue.add(pool)
+        elif self._mesh.wants.at(pool) and self._pools.full(pool):
+            self._queue.add_after(pool, _LOOK_AT_DRAINS_SECONDS)
 
     async def _reconcile(self, pool: Key) -> None:
         if self._unplaced(pool):
@@ -68,6 +74,8 @@ class Evictor:
         self._mesh.recalls.post(pool, whys)
         if ranks:
             self._queue.add_after(pool, _LOOK_AGAIN_SECONDS)
+        else:
+            self._look_at(pool)
 
     def _unplaced(self, pool: Key) -> list[int]:
         """The ranks of the claims that will get no instance unless a seat gives one up."""
@@ -75,7 +83,8 @@ class Evictor:
         if not wants or not self._mesh.shares.owns(pool):
             return []
         draining = self._world.in_phase[pool, Phase.DRAINING]
-        coming = sum(i.ended is not None or not self._mesh.loads.streaming(i) for i in draining)
+        lately = now() - _SLOW_DRAIN
+        coming = sum(i.since > lately and not self._mesh.loads.streaming(i) for i in draining)
         places = max(0, self._pools.places(pool) + coming)
         if sum(count for by_rank in wants for count in by_rank.values()) <= places:
             return []

@@ -23,6 +23,7 @@ from hotseat.wire.link import Link, LinkError
 from hotseat.wire.messages import Refusal, SeatLoad
 
 _REFRESH_SECONDS = 0.25
+_SOON_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,15 @@ class Mesh:
             await self._settle_once(request)
             if self.informed:
                 return
+
+    async def settles_soon(self, seat: SeatKey) -> bool:
+        """`settle` for a seat, for work that must not wait for a controller that is not heard."""
+        try:
+            async with asyncio.timeout(_SOON_SECONDS):
+                await self.settle(Settle(seat=seat))
+        except TimeoutError:
+            return False
+        return True
 
     async def refresh(self) -> None:
         """Hear from the routers that can be heard within a moment."""

@@ -59,6 +59,8 @@ class SeatState:
     transferring: asyncio.Task[None] | None = None
     saved: Saved | None = None
     saved_from: float | None = None  # Its snapshot has all that was written before this.
+    saves_slowly: bool = False  # Its last save was slow, and went through.
+    losses: int = 0  # instances in a row that went as they were woken
     save_failure: str | None = None
     save_backoff: Backoff = field(default_factory=Backoff)
     wake_backoff: Backoff = field(default_factory=Backoff)

@@ -87,8 +87,9 @@ def _order(recall: Recall) -> tuple[float, ...]:
     long_idle = holding.idle_seconds if holding.idle_seconds >= IDLE_SECONDS else 0
     return (
         holding.stubborn and not long_idle,
-        not holding.recalled,  # What it has drained so far would be wasted.
+        not (holding.recalled and not holding.running),
         -long_idle,
+        not holding.recalled,  # What it has drained so far would be wasted.
         -recall.held,
         -holding.idle_seconds,
         holding.streaming,

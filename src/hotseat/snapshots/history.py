@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 import logging
+import secrets
 from collections.abc import Awaitable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -143,6 +144,16 @@ class History:
             return self._draft(Origin.RESTORED, await self._find(tags, tag))
 
         epoch, holder = await self._or_next(epoch), f"restore {tag}"
+        return await self._publish(await fencing.open_epoch(self._repository, epoch, holder, draft))
+
+    async def replace_with(self, layers: Sequence[Layer], workspace_bytes: int) -> Snapshot:
+        """Make pushed layers the newest state, in an epoch of their own."""
+
+        async def draft(_: Tags) -> Snapshot:
+            empty = self._draft(Origin.RESTORED, None)
+            return replace(empty, layers=tuple(layers), workspace_bytes=workspace_bytes)
+
+        epoch, holder = await self._or_next(None), f"import {secrets.token_hex(8)}"
         return await self._publish(await fencing.open_epoch(self._repository, epoch, holder, draft))
 
     async def fork_from(self, source: "History", epoch: int | None = None) -> Snapshot:

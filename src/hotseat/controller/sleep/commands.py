@@ -30,6 +30,7 @@ WAKE_SECONDS = 300
 _STOP_SECONDS = 180
 _LOOK_AGAIN_SECONDS = 0.25
 _BEST_EFFORT_SECONDS = 5
+_GONE_SECONDS = 15
 
 
 class NotSaved(HotseatError):
@@ -100,7 +101,7 @@ class Commands:
 
     async def fork(self, target: SeatKey, source: SeatKey) -> str:
         self._stateful_function(target)
-        async with self._book.locks.hold(target, source):
+        async with self._turn(target, source):
             if await self._world.store.read_tenure(target):
                 raise Conflict(f"{_name(target)} exists; delete that seat first")
             history, origin = await self._history(target), await self._history(source)
@@ -134,8 +135,7 @@ class Commands:
                 raise Conflict(f"{_name(key)} has state; add --replace, or delete the seat first")
             await self._put_to_sleep(seat, "its workspace is to be replaced", prune=False)
             await self._announce(key)
-            epoch = await history.highest_epoch() + 1
-            made = await history.commit(epoch, layers, final=True, workspace_bytes=workspace_bytes)
+            made = await history.replace_with(layers, workspace_bytes)
         self._world.record(key, "Imported", f"imported {workspace_bytes:,} bytes as {made.tag}")
         return made.tag
 
@@ -164,13 +164,14 @@ class Commands:
 
     async def expire(self, key: SeatKey, before: datetime) -> None:
         async with self._turn(key):
+            # First, so that the deletion loses to any wake that the rest does not see.
+            epoch = await (history := await self._history(key)).highest_epoch() + 1
             if key in self._world.tenures or await self._world.store.read_tenure(key):
                 return
             latest = await self._latest(key)
             if latest and latest.written_at < before:
                 await self._announce(key)
-                # With the epoch that was read, so that it loses to a wake anywhere since.
-                await (await self._history(key)).delete(latest.epoch + 1)
+                await history.delete(epoch)
                 self._world.record(key, "Expired", "deleted: it slept for snapshots.expireAfter")
 
     async def _erase(self, seat: SeatState) -> bool:
@@ -193,16 +194,19 @@ class Commands:
             await self._stopper.vacate(seat, "Deleted", "the seat was deleted", keep_claims=True)
             had_state |= await self._concluder.erase(key, tenure.epoch if tenure else 0)
             epoch = await (await self._history(key)).highest_epoch()
-        seat.stranded = False
+        # An instance that still has requests open goes later.
+        with contextlib.suppress(TimeoutError, Conflict):
+            async with asyncio.timeout(_GONE_SECONDS):
+                await self._await_conclusion(seat)
         return had_state
 
     @contextlib.asynccontextmanager
-    async def _turn(self, key: SeatKey) -> AsyncIterator[SeatState]:
-        seat = self._book.get(key)
-        for attempt in seat.attempts if seat else ():
-            if attempt.stateful and attempt.waits:
-                attempt.cancel()  # It holds the lock while it waits for its pool, and begins anew.
-        async with self._book.locks.hold(key):
+    async def _turn(self, key: SeatKey, *others: SeatKey) -> AsyncIterator[SeatState]:
+        for seat in filter(None, map(self._book.get, (key, *others))):
+            for attempt in seat.attempts:
+                if attempt.stateful and attempt.waits:
+                    attempt.cancel()  # It has the lock while it waits for its pool; it begins anew.
+        async with self._book.locks.hold(key, *others):
             yield self._book.open(key)
 
     async def _put_to_sleep(self, seat: SeatState, why: str, *, prune: bool = True) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 from time import monotonic
 from typing import Any
 
@@ -43,6 +44,7 @@ class Concluder:
         if tenure is None or seat.attempts or await self.has_holder(tenure):
             seat.stranded = seat.stranded and bool(tenure and seat.attempts)
             return
+        seat.stranded &= not tenure.deleted
         wanted = self._book.is_wanted(seat) and not self._world.hold_on(seat.key)
         if seat.transferring is not None:
             slow = monotonic() > seat.concluding_since + _PATIENCE_SECONDS
@@ -162,13 +164,17 @@ class Concluder:
             return None  # The next wake says so.
         if latest is None or latest.final or latest.epoch != tenure.epoch:
             return latest
-        requested_at, saved_from = seat.requested_at, seat.saved_from
-        if requested_at and saved_from and requested_at < saved_from and self._mesh.informed:
-            # No request has run since that snapshot, so no caller's write is missing from it.
+        if await self._was_unused_since_saved(seat):
             with contextlib.suppress(Fenced):
                 history, size = await world.vault.history(seat.key), latest.workspace_bytes
                 await history.commit(tenure.epoch, latest.layers, final=True, workspace_bytes=size)
         return latest
+
+    async def _was_unused_since_saved(self, seat: SeatState) -> bool:
+        """Whether it is certain that no caller's write is missing from its last snapshot."""
+        if self._mesh.roster.has_given_up or not await self._mesh.settles_soon(seat.key):
+            return False
+        return (seat.requested_at or math.inf) < (seat.saved_from or -math.inf)
 
     def _tell_of(self, tenure: Tenure, latest: Snapshot) -> None:
         if latest.final:

@@ -2,13 +2,13 @@
 
 import logging
 import math
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.sleep.forwarding import Forwarder
 from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import Function, respecified
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
@@ -50,12 +50,17 @@ class Expirer:
                 async for sleeper in sleepers.expired(store, key, before):
                     if _lifetime(world.functions.get(key)) != lifetime:
                         break
-                    expiry = Command(verb=Verb.EXPIRE, seat=sleeper.seat, text=before.isoformat())
-                    await self._forwarder.ask(expiry)
+                    await self._expire(sleeper.seat, before)
         except HotseatError as error:
             log.warning("%s: expired snapshots stay until the next sweep: %s", key, error)
         least, most = _SWEEP_SECONDS
         self._queue.add_after(key, min(max(lifetime / _SWEEPS_PER_LIFETIME, least), most))
+
+    async def _expire(self, seat: SeatKey, before: datetime) -> None:
+        try:
+            await self._forwarder.ask(Command(verb=Verb.EXPIRE, seat=seat, text=before.isoformat()))
+        except HotseatError as error:
+            log.warning("%s: an expired seat stays until the next sweep: %s", seat.function, error)
 
 
 def _lifetime(function: Function | None) -> float:

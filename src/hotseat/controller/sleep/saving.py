@@ -16,7 +16,6 @@ from hotseat.model.instances import Instance
 from hotseat.model.values import now
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.keeping import Saved
-from hotseat.wire.gossip import Settle
 
 # While its pool has recalled it, a seat's own requests wait for its save.
 _RECALLED_SECONDS = 5
@@ -53,9 +52,11 @@ class Saver:
         """If not, the seat is looked at again when a save may."""
         return self._is_due(seat, -math.inf)
 
-    async def save(self, seat: SeatState, instance: Instance) -> Saved:
+    async def save(self, seat: SeatState, instance: Instance, *, patient: bool = False) -> Saved:
         """Under the seat's lock. Raises HotseatError."""
         world, began = self._world, monotonic()
+        seat.saves_slowly = False
+        patience = None if patient else self._book.tasks.start(self._lose_patience(seat, instance))
         try:
             saved = await world.keeper.save(instance, records.terms_of(world, seat.key))
         except Fenced as error:
@@ -66,6 +67,10 @@ class Saver:
         except HotseatError as error:
             await self._note_failure(seat, instance, str(error))
             raise
+        finally:
+            if patience:
+                patience.cancel()
+        seat.saves_slowly = monotonic() - began > _RECALLED_SECONDS
         if saved.code_writes and not (seat.saved and seat.saved.code_writes):
             message = (
                 f"it wrote into its code, which is not saved: {', '.join(saved.code_writes)}; "
@@ -95,19 +100,18 @@ class Saver:
     async def _hibernate(
         self, seat: SeatState, instance: Instance, reason: str, why: Callable[[], str | None]
     ) -> None:
-        patience = self._book.tasks.start(self._lose_patience(seat, instance))
         try:
             async with self._book.locks.hold(seat.key):
-                await self.save(seat, instance)
+                # Or a seat whose every save is slow would never give way.
+                await self.save(seat, instance, patient=seat.saves_slowly)
         except HotseatError:
             return
-        finally:
-            patience.cancel()
-        await self._mesh.settle(Settle(seat=seat.key))
-        if instance in self._world.serving(seat.key) and (said := why()):
+        settled = await self._mesh.settles_soon(seat.key)
+        if settled and instance in self._world.serving(seat.key) and (said := why()):
             await self._world.dismiss(instance, reason, said)
 
     async def _lose_patience(self, seat: SeatState, instance: Instance) -> None:
+        """A seat with a problem is not recalled, and so serves again."""
         while True:
             await asyncio.sleep(_RECALLED_SECONDS)
             if self._book.recall_of(instance) and self._mesh.loads.queued(seat.key):

@@ -5,7 +5,7 @@ import math
 from time import monotonic
 
 from hotseat.backends.protocols import Conflict
-from hotseat.controller.claiming import Attempt, Claimer
+from hotseat.controller.claiming import MAX_LOST, Attempt, Claimer, too_many_lost
 from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.sleep import records
 from hotseat.controller.world import World
@@ -43,9 +43,12 @@ class Waker:
                 seat.save_failure, seat.save_backoff = None, Backoff()
                 if left:
                     seat.saved_from = -math.inf  # The store has none of this yet.
-                return await world.backend.advance(instance, Phase.SERVING)
-            except (Fenced, InstanceGone) as error:
-                raise Conflict(str(error)) from None
+                instance = await world.backend.advance(instance, Phase.SERVING)
+            except (Conflict, Fenced, InstanceGone) as error:
+                seat.losses = (seat.losses + 1) % MAX_LOST
+                raise (Conflict(str(error)) if seat.losses else too_many_lost(error)) from None
+            seat.losses = 0
+            return instance
 
     async def _restore(self, seat: SeatState, instance: Instance) -> Saved:
         terms = records.terms_of(self._world, seat.key)
