@@ -6,7 +6,7 @@ from harness.lab import REGISTRY
 
 def tally(**pool_spec):
     stateful = function(state="workspace", code={"path": str(TALLY)}, idleTimeout="never")
-    return pool(warm={"min": 1}, **pool_spec), stateful
+    return pool(warm={"min": 0}, **pool_spec), stateful
 
 
 def hibernate(project):
@@ -55,15 +55,20 @@ def test_a_pod_saves_itself_when_its_app_is_killed_and_when_it_is_deleted_unwatc
     second, seen = visit(project)
     assert seen == (2, "woken")
 
-    with project.hotseat.without_controllers():
+    pods = project.hotseat.pods_of("controller")
+    controllers = [process_of(project.lab, pod, "controller") for pod in pods]
+    project.lab.run("kill", "-STOP", *controllers)
+    try:
         project.kubectl("delete", "pod", second)
+    finally:
+        project.lab.run("kill", "-CONT", *controllers)
     assert visit(project)[1] == (3, "woken")
 
 
 def test_a_lost_agent_costs_nothing_and_a_lost_pod_is_recovered_from_its_snapshot(project):
     project.apply(*tally(podTemplate={"securityContext": {"runAsUser": 1234}}))
     first, _ = visit(project)
-    agent = shell(project, "pgrep -f 'hotsea[t] agent'").strip()
+    agent = shell(project, "grep -l '^Gid:.65531' /proc/[0-9]*/status").split("/")[2]
     looks = f"for f in environ mem maps root/tmp/duty.json; do head -c1 /proc/{agent}/$f; done 2>&1"
     assert shell(project, looks).count("Permission denied") == 4
 
@@ -73,6 +78,6 @@ def test_a_lost_agent_costs_nothing_and_a_lost_pod_is_recovered_from_its_snapsho
     assert seen == (2, "woken")
 
     pod = project.pods()[second]
-    project.lab.run("kill", "-KILL", *(process_of(project.lab, pod, c) for c in ("agent", "app")))
+    project.lab.run("kill", "-KILL", *(process_of(project.lab, pod, c) for c in ("app", "agent")))
     project.kubectl("delete", "pod", second, "--force", "--grace-period=0", "--ignore-not-found")
     assert visit(project)[1] == (2, "recovered")

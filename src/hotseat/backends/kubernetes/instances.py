@@ -1,5 +1,7 @@
 """Instances as pods."""
 
+import asyncio
+import contextlib
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import Any
@@ -32,6 +34,7 @@ _MAX_DELETES = 5
 _SAVING_GRACE_SECONDS = 24 * 3600
 # The kubelet does not start an agent again in a pod that is being deleted.
 _AGENT_PATIENCE_SECONDS = 120
+_AGENT_RETRY_SECONDS = 0.5
 
 
 class KubernetesInstances:
@@ -206,21 +209,19 @@ class KubernetesInstances:
         return self._logs.read(function, tenant, follow=follow)
 
     async def _grace_to_save(self, instance: Instance) -> int | None:
-        """None leaves the pod its own. Raises HotseatError while its agent may yet come back."""
-        pod = self._pod(instance)
-        if not (pod and instance.epoch and pods.SINCE[Phase.SERVING] in pod.metadata.annotations):
-            return None
-        if pod.terminating:
-            return None
-        try:
-            if self.prepare_agent is not None:
-                await self.prepare_agent(instance)
-        except HotseatError as error:
+        """None leaves the pod its own. Waits for an agent that may yet come back."""
+        while instance.epoch and (pod := self._pod(instance)) and not pod.terminating:
+            if pods.SINCE[Phase.SERVING] not in pod.metadata.annotations:
+                break
+            with contextlib.suppress(HotseatError):
+                if self.prepare_agent is not None:
+                    await self.prepare_agent(instance)
+                return _SAVING_GRACE_SECONDS
             waited_seconds = (now() - instance.since).total_seconds()
             if pods.app_has_ended(pod) or waited_seconds > _AGENT_PATIENCE_SECONDS:
-                return None
-            raise HotseatError(f"pod {instance.key} is not ready to be saved: {error}") from None
-        return _SAVING_GRACE_SECONDS
+                break
+            await asyncio.sleep(_AGENT_RETRY_SECONDS)
+        return None
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is None:
