@@ -175,12 +175,13 @@ def test_an_export_that_meets_damage_fails_and_leaves_no_file(server):
 
 def test_deleting_a_sleeping_seat_makes_it_start_empty(server):
     add(server, "forgotten", "one")
-    server.cli("hibernate", "app", "-t", "forgotten")
+    server.cli("hibernate", "app", "-t", "forgotten", "--hold")
 
-    server.cli("delete", "seat", "app", "-t", "forgotten")
+    assert "still refuses" in server.cli("delete", "seat", "app", "-t", "forgotten").stderr
 
     assert phase(server, "forgotten") == states(server, "forgotten") == []
-    server.cli("delete", "seat", "app", "-t", "forgotten", status=1)
+    server.cli("delete", "seat", "app", "-t", "nobody", status=1)
+    server.cli("wake", "app", "-t", "forgotten")
     assert notes(server, "forgotten") == []
 
 

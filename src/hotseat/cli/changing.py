@@ -14,7 +14,7 @@ from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, 
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.manifest import ANY_KIND, Declared, read_paths
-from hotseat.model.resources import BY_PLURAL, KINDS, Function, Pool, Resource
+from hotseat.model.resources import BY_PLURAL, KINDS, Desire, Function, Pool, Resource
 from hotseat.model.values import Duration
 
 _Named = tuple[type[Resource], Key]
@@ -106,9 +106,7 @@ def delete(
         if tenant is None:
             raise click.UsageError("name the seat's tenant with --tenant")
         for key in keys:
-            with working(f"deleting seat/{key}/{tenant}"):
-                server.admin.delete_seat(SeatKey(key, tenant), wait_timeout.seconds)
-            click.echo(f"seat/{key}/{tenant} deleted")
+            _delete_seat(seats.Seat(server.admin, SeatKey(key, tenant), wait_timeout.seconds))
         return
     if kind:
         doomed = [(BY_PLURAL[kind], key) for key in keys]
@@ -124,6 +122,15 @@ def delete(
             missing = {k: v for k, v in missing.items() if not files and k != (Function, key)}
     if missing:
         raise NotFound("\n".join(missing.values()))
+
+
+def _delete_seat(seat: seats.Seat) -> None:
+    with working(f"deleting {seat}"):
+        seat.admin.delete_seat(seat.key, seat.seconds)
+    click.echo(f"{seat} deleted")
+    for hold in seat.hibernations()[:1]:
+        if hold.spec.desire is Desire.HIBERNATE:
+            click.echo(f"{hold.title} stays, and still refuses this tenant's requests", err=True)
 
 
 def _delete_all(admin: Admin, doomed: list[_Named], seconds: float) -> dict[_Named, str]:

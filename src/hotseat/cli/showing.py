@@ -13,7 +13,7 @@ from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.cli.tables import Item, age, metadata, table
-from hotseat.client.admin import Admin, Items, seat_query
+from hotseat.client.admin import Admin, Items, NoAnswer, seat_query
 from hotseat.model.errors import HotseatError, NotFound
 from hotseat.model.keys import DEFAULT_TENANT, Key
 from hotseat.model.reports import SeatPhase
@@ -229,6 +229,8 @@ def _describe_seat(admin: Admin, key: Key, tenant: str) -> Iterator[tuple[str, s
 def _snapshots(admin: Admin, key: Key, tenant: str) -> str:
     try:
         answer = admin.json("GET", "snapshots", seat_query(key, tenant), timeout=_STORE_SECONDS)
+    except NoAnswer:
+        return f"unknown: the snapshot store gave no answer in {_STORE_SECONDS} s"
     except HotseatError as error:
         return f"unknown: {error}"
     return "\n".join(table("snapshots", answer["items"])) if answer["items"] else ""

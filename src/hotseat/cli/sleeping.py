@@ -26,7 +26,7 @@ def hibernate(seat: Seat, hold: bool) -> None:
     with working(f"hibernating {seat}"):
         holder = holds.hold(seat) if hold else None
         tag = holder.status.snapshot if holder else seat.hibernate()
-    done = f"{seat} hibernated" + (f" as snapshot {tag}" if tag else "")
+    done = f"{seat} hibernated as snapshot {tag}" if tag else f"{seat} without state"
     click.echo(f"{done}, and held by hibernation/{holder.key}" if holder else done)
 
 

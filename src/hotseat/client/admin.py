@@ -25,6 +25,10 @@ class Refused(HotseatError):
     """Something else is in the way: a hold, a seat that exists, another's write."""
 
 
+class NoAnswer(HotseatError):
+    """The time to wait for the server is up."""
+
+
 class Items(list[Any]):
     """`partial` says why, if the server could not list everything."""
 
@@ -141,7 +145,7 @@ class Admin:
                     raise self._error(response)
                 yield response
         except TimeoutError:
-            raise HotseatError(
+            raise NoAnswer(
                 f"no answer from Hotseat at {self.url} in {timeout:g} s; "
                 'work that it has begun goes on, and "hotseat describe" shows it'
             ) from None
