@@ -84,8 +84,12 @@ class Fleet:
 
     # Processes.
 
-    def start_controllers(self, *names):
+    def start_controllers(self, *names, apart=False, more=()):
+        """`apart` gives each a ring of its own."""
         for name in names:
+            system = (
+                self.lab.create_namespace(f"{self.namespace}-{name}") if apart else self.namespace
+            )
             running = Relay(self.lab).running()
             relay = self.pods.run(running.__aenter__())
             self._stack.callback(lambda r=running: self.pods.run(r.__aexit__(None, None, None)))
@@ -96,15 +100,15 @@ class Fleet:
             arguments = [
                 *("controller", "--host", "127.0.0.1", "--advertise", "127.0.0.1"),
                 *("--api-port", 0, "--link-port", 0, "--name", name, "--image", "none"),
-                *("--system-namespace", self.namespace, "--namespaces", self.namespace),
-                *("--signing-key", self._key, "--kubeconfig", kubeconfig),
+                *("--system-namespace", system, "--namespaces", self.namespace),
+                *("--signing-key", self._key, "--kubeconfig", kubeconfig, *more),
             ]
             self.controllers[name] = Role(self, name, arguments)
             self.controllers[name].relay = relay
         for role in map(self.controllers.get, names):
             role.api_port, role.link_port = role.await_line(r"API at .*:(\d+), link at port (\d+)")
         running = [role for role in self.controllers.values() if role.process.poll() is None]
-        for role in running:
+        for role in () if apart else running:
             until(lambda role=role: self.metric(role, "hotseat_controllers_linked") == len(running))
 
     def spawn_router(self, home):

@@ -26,6 +26,7 @@ class StandInPods:
         self.holding = set()
         self.running = {}
         self.gate_calls = 0
+        self.keeping = None  # answers the calls about a workspace
         self._names = {}
         self._addresses = {}
         self._numbers = itertools.count(1)
@@ -76,6 +77,8 @@ class StandInPods:
             return web.json_response({"pod": name, "tenants": self.orders[name]})
         if name in self.refusing:
             return web.json_response({"summary": "its token was refused"}, status=401)
+        if request.path != "/assign":
+            return await self.keeping(name, request)
         tenant = json.loads(await request.read())["instance"]["claim"]["seat"][1]
         self.orders[name].append(tenant)
         await self._while(lambda: tenant in self.holding)

@@ -1,6 +1,8 @@
 """A real sidecar and a real app, with this test as their kubelet and controller."""
 
 import asyncio
+import contextlib
+import itertools
 import json
 
 import pytest
@@ -141,3 +143,31 @@ async def test_a_pod_whose_app_is_out_of_reach_never_serves_a_stateful_seat(clus
         await cluster.keeper.restore(instance, TERMS)
     with pytest.raises(InstanceGone, match="not been restored"):
         await assign(instance)
+
+
+@pytest.mark.timeout(300)
+async def test_an_agent_that_is_killed_at_any_write_leaves_what_was_confirmed(cluster, front):
+    pod, instance = await cluster.wake(1)
+    await call(instance)
+    await cluster.keeper.save(instance, TERMS)
+
+    # A manifest is the only write that a later wake can see. Each lands, and is never answered.
+    for step in itertools.count():
+        pod.close()
+        pod, instance = await cluster.claimed(await cluster.history.highest_epoch() + 1)
+        puts = itertools.count()
+
+        def strike(request, pod=pod, puts=puts, step=step):
+            if request.method == "PUT" and "/manifests/" in request.target and next(puts) == step:
+                kill(pod.agent)
+
+        front.fault = strike
+        with contextlib.suppress(InstanceGone):
+            await cluster.keeper.restore(instance, TERMS)
+            await assign(instance)
+            await call(instance, f"touch step-{step}")
+            await cluster.keeper.save(instance, TERMS)
+            break
+
+    assert step >= 3
+    assert await call(instance) == 2

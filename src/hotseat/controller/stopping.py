@@ -21,6 +21,8 @@ from hotseat.wire.gossip import Settle
 # An instance that refuses connections may be dying, and how it ends says more.
 _DYING_SECONDS = 0.05
 _OWNERS_TURN_SECONDS = 2
+# A controller that is not in the ring here may only be unknown here yet.
+_STRANGERS_SECONDS = 5
 
 
 class Stopper:
@@ -69,9 +71,11 @@ class Stopper:
         ):
             return False
         limit = 2 * self._world.pools[instance.pool].spec.start_timeout.seconds
+        if instance.claim.by not in shares.linked | shares.members.keys():
+            limit = min(limit, _STRANGERS_SECONDS)
         left = limit - (now() - instance.since).total_seconds()
         self._book.queue.add_after(seat.key, max(left, RETRY_SECONDS))
-        return left <= 0 or instance.claim.by not in shares.linked | shares.members.keys()
+        return left <= 0
 
     async def reap(self, seat: SeatState) -> None:
         # Reports are up to a second old, and missing information is not idleness.

@@ -288,6 +288,10 @@ class Registry:
         return response.status
 
     async def _confirmed(self, response: aiohttp.ClientResponse, digest: str) -> str:
+        if response.status == 400:
+            # Distribution says this while another writer is linking a blob that the manifest names.
+            said = await self._transport.refusal(response)
+            raise Unavailable(said) if "digest did not match" in said else RegistryError(said)
         await self._expect(response, 201)
         if response.headers.get("Docker-Content-Digest", digest) != digest:
             raise Unavailable(f"{self._name} stored something other than {digest}")

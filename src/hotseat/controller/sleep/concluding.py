@@ -74,7 +74,7 @@ class Concluder:
         if instance.phase is Phase.DRAINING:
             return False
         in_time = (now() - tenure.since).total_seconds() < _CLAIM_SECONDS
-        if not (in_time and tenure.by in self._mesh.shares.linked):
+        if not in_time or tenure.by == self._mesh.shares.me:
             await self._world.retire(instance)
         self._book.queue.add_after(tenure.seat, RETRY_SECONDS / 10)
         return True

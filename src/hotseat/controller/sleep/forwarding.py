@@ -15,9 +15,10 @@ from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.stores.protocol import Layer, SnapshotCorrupt, SnapshotUnavailable
 from hotseat.wire.gossip import Command, Gossip, Outcome, Verb
 
+# Any other failure comes of the state that the seat is in, such as a workspace that is too large.
 _KINDS = (
     *(Conflict, InvalidInput, NotFound, NotSaved, StartFailed),
-    *(SnapshotCorrupt, SnapshotUnavailable, HotseatError),
+    *(SnapshotCorrupt, SnapshotUnavailable),
 )
 
 log = logging.getLogger(__name__)
@@ -86,7 +87,7 @@ class Forwarder:
         try:
             return Outcome(text=await self._run(command) or "")
         except HotseatError as error:
-            kind = next(kind for kind in _KINDS if isinstance(error, kind))
+            kind = next((kind for kind in _KINDS if isinstance(error, kind)), Conflict)
             return Outcome(text=str(error), error=kind.__name__)
         except Exception as error:
             log.exception("%s failed unexpectedly", command.verb)
