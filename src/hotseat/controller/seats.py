@@ -250,7 +250,9 @@ class Seats:
             if attempt.waits:
                 place += 1
                 self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
-        if waiting and self._may_claim(seat, function):
+        # A failed pod may take longer to go than the pause lasts, and nobody would ever be told.
+        doomed = seat.failure and not (seat.attempts or versions.for_waiting(options, monotonic()))
+        if waiting and (doomed or self._may_claim(seat, function)):
             seat.restarting &= self._starter.serve_the_waiting(seat, function, options)
 
     async def _keep_in_order(
