@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import pytest
 
 from harness.backends import eventually
 from harness.keeping import OPEN_BANK, TERMS, audit, call, unpacked
+from harness.snapshot_stores import repository_of
 from harness.waiting import alive, until
 from hotseat.backends.local import parking
 from hotseat.model.errors import InstanceGone, StartFailed
@@ -38,6 +40,32 @@ async def test_a_workspace_wakes_as_its_lifespan_left_it(machine, tmp_path):
     assert await call(second) == 2
     assert await call(second, "cat lifespan; readlink main.py") == "up\ndown\nup\n../code/main.py\n"
     await eventually(lambda: not os.listdir(machine.folder.workspaces))
+
+
+@pytest.mark.parametrize("rival", ["saves", "wakes"])
+async def test_what_was_unpacked_ahead_of_the_epoch_is_undone_if_a_rival_comes_between(
+    machine, monkeypatch, rival
+):
+    await call(await machine.wake(1), "touch old")
+    await machine.hibernate(1)
+    instance = await machine.claimed(2)
+    folder = machine.instances.folder_of(instance)
+    repository = type(repository_of(machine.history))
+    put = repository.put
+
+    async def put_late(*arguments):
+        monkeypatch.undo()
+        await eventually(lambda: "old" in os.listdir(folder.workspace))
+        if rival == "saves":
+            await machine.history.commit(1, [], final=True, workspace_bytes=0)
+        else:
+            await machine.history.begin(3, "elsewhere")
+        return await put(*arguments)
+
+    monkeypatch.setattr(repository, "put", put_late)
+    with pytest.raises(Fenced) if rival == "wakes" else contextlib.nullcontext():
+        await machine.keeper.restore(instance, TERMS)
+    assert not os.listdir(folder.workspace)
 
 
 async def test_a_tenants_own_file_outranks_the_code_and_a_write_into_that_is_named(machine):

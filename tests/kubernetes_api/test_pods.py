@@ -3,6 +3,7 @@ import contextlib
 
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 
 from harness.backends import MERGE, claim_for, eventually, scratch_namespace, seen
 from harness.kubelet import container
@@ -95,6 +96,29 @@ async def test_a_released_pod_drains_until_it_is_gone(namespace, connect, kubele
     await other.instances.release(draining)
     kubelet.switch(finishes=True)
     await eventually(lambda: not one.instances.watch())
+
+
+async def test_a_stateful_pod_is_deleted_once_its_agent_is_ready_and_gets_a_day_to_save(
+    lab, namespace, connect, kubelet
+):
+    controller = await connect()
+    instances, refusals = controller.instances, [HotseatError("it is starting again")]
+    kubelet.switch(finishes=False)
+    claimed = await instances.claim(await controller.warm(), replace(claim_for(namespace), epoch=1))
+    serving = await instances.advance(claimed, Phase.SERVING)
+
+    async def prepare_agent(instance):
+        if refusals:
+            raise refusals.pop()
+
+    instances.prepare_agent = prepare_agent
+    await instances.release(await instances.advance(serving, Phase.DRAINING))
+    path = f"/api/v1/namespaces/{namespace}/pods/{claimed.name}"
+    assert lab.api("GET", path).json["metadata"]["deletionGracePeriodSeconds"] == 24 * 3600
+    assert not await instances.is_gone(claimed.key, claimed.uid)
+    assert await instances.is_gone(claimed.key, "an-earlier-one")
+    lab.api("DELETE", f"{path}?gracePeriodSeconds=0")
+    assert await instances.is_gone(claimed.key, claimed.uid)
 
 
 async def test_each_way_of_ending_is_named(namespace, connect, kubelet):

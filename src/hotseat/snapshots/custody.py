@@ -4,16 +4,19 @@ import asyncio
 import contextlib
 import os
 import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotseat.snapshots import workspace
 from hotseat.snapshots.code_writes import code_writes
+from hotseat.snapshots.folders import empty_folder
 from hotseat.snapshots.history import Fenced, History
 from hotseat.snapshots.keeping import Saved, Terms
 from hotseat.snapshots.snapshot import Origin, Snapshot
-from hotseat.snapshots.stores.protocol import SnapshotCorrupt
+from hotseat.snapshots.stores.protocol import Layer, SnapshotCorrupt
 from hotseat.snapshots.together import both
+from hotseat.snapshots.workspace.descent import OPEN_FOLDER
 from hotseat.snapshots.workspace.saving import Still
 from hotseat.wire.control import InstanceFolder
 
@@ -31,16 +34,22 @@ class Custody:
 
     async def restore(self, holder: str) -> Saved:
         """Begin the epoch and fill the empty workspace. After a failure that is empty again."""
-        base = await self.history.begin(self.epoch, holder)
-        if base.layers:
-            # What could once be saved must wake, whatever the limit has become.
-            await workspace.restore(
-                base.layers,
-                self.history.blobs,
-                Path(self.folder.workspace),
-                scratch=self.scratch,
-                max_bytes=sys.maxsize,
-            )
+        # Unpacking need not wait while the epoch is made durable.
+        early: dict[tuple[Layer, ...], asyncio.Task[None]] = {}
+
+        def foresee(likely: Snapshot) -> None:
+            if not early:
+                early[likely.layers] = asyncio.create_task(self._unpack(likely.layers))
+
+        try:
+            base = await self.history.begin(self.epoch, holder, foresee)
+            if base.layers not in early:
+                await self._undo(early.values())
+                early = {base.layers: asyncio.create_task(self._unpack(base.layers))}
+            await early[base.layers]
+        except BaseException:
+            await self._undo(early.values())
+            raise
         return Saved(tag=base.tag, saved_at=base.saved_at, workspace_bytes=base.workspace_bytes)
 
     async def save(self, terms: Terms, still: Still) -> Saved:
@@ -59,6 +68,31 @@ class Custody:
         base = await self._base()
         usual_bytes = max(terms.max_bytes, base.workspace_bytes if base else 0)
         return (await self._save(base, 2 * usual_bytes + _FINAL_ALLOWANCE_BYTES, None))[0]
+
+    async def _unpack(self, layers: Sequence[Layer]) -> None:
+        if layers:
+            # What could once be saved must wake, whatever the limit has become.
+            await workspace.restore(
+                layers,
+                self.history.blobs,
+                Path(self.folder.workspace),
+                scratch=self.scratch,
+                max_bytes=sys.maxsize,
+            )
+
+    async def _undo(self, unpackings: Iterable[asyncio.Task[None]]) -> None:
+        def empty() -> None:
+            root = os.open(self.folder.workspace, OPEN_FOLDER)
+            try:
+                empty_folder(root)
+            finally:
+                os.close(root)
+
+        for unpacking in unpackings:
+            unpacking.cancel()
+            await asyncio.gather(unpacking, return_exceptions=True)
+            with contextlib.suppress(OSError):
+                await asyncio.to_thread(empty)
 
     async def _base(self) -> Snapshot | None:
         async def readable() -> Snapshot | None:

@@ -4,7 +4,7 @@ import asyncio
 import builtins
 import logging
 import secrets
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -75,13 +75,20 @@ class History:
         """Raises NotFound."""
         return await self._find(await self._tags(), tag)
 
-    async def begin(self, epoch: int, holder: str) -> Snapshot:
-        """Take the seat, and give the state to start from. Raises Fenced if another has `epoch`."""
+    async def begin(
+        self, epoch: int, holder: str, foresee: Callable[[Snapshot], None] | None = None
+    ) -> Snapshot:
+        """Take the seat, and give the state to start from. Raises Fenced if another has `epoch`.
+
+        `foresee` may be told early what that state is likely to be.
+        """
         indexed = False
 
         async def draft(tags: Tags) -> Snapshot:
             nonlocal indexed
             base = await timeline.current(self._repository, tags)
+            if base and foresee:
+                foresee(base)
             indexed = base is not None and base.seat == self.seat and base.epoch > 0
             woken = self._draft(Origin.WOKEN, base)
             if base is None:
