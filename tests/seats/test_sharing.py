@@ -34,8 +34,8 @@ def test_a_newcomer_takes_the_place_of_the_seat_that_has_been_idle_longest(up):
     assert "idle longest" in server.messages("Evicted", tenant="b")[0]
 
 
-def test_a_newcomer_waits_for_one_request_of_a_flood_and_no_request_is_cut(up, tmp_path):
-    server = up(pool(maxInstances=3), function(concurrency=1, drainTimeout="1ms"))
+def test_a_newcomer_waits_for_one_request_of_a_flood_and_not_for_its_queue(up, tmp_path):
+    server = up(pool(maxInstances=3), function(concurrency=1))
     running = [server.begin(f"/?until={tmp_path}/first", tenant="flood") for _ in range(3)]
     until(lambda: seat(server, "flood").get("inFlight") == 3)
     queued = [server.begin(f"/?until={tmp_path}/rest", tenant="flood") for _ in range(20)]
@@ -87,10 +87,10 @@ def test_more_busy_tenants_than_places_all_get_turns(up):
     assert traffic.failures == []
 
 
-def test_a_seat_that_was_to_give_way_serves_on_once_the_newcomer_has_given_up(up, tmp_path):
+def test_a_seat_that_is_to_give_way_has_no_request_cut_and_serves_on_if_nobody_waits(up, tmp_path):
     server = up(
         pool(maxInstances=1, warm={"min": 1}),
-        function(),
+        function(drainTimeout="1ms"),
         function("hasty", queue={"timeout": "1s"}),
     )
     with server.begin(f"/?until={tmp_path}/done", tenant="busy") as running:

@@ -192,6 +192,15 @@ class SeatBook:
             ticketed=sum(i.phase is not Phase.DRAINING for i in alive if i.ticket),
         )
 
+    def has_room(self, seat: SeatState, function: Function) -> bool:
+        """Whether a seat that nothing serves has room for an instance."""
+        stock = self.stock(seat)
+        if not function.spec.stateful:
+            return not stock.on_their_way and stock.draining < function.spec.scale.max
+        if seat.attempts or seat.transferring or self._world.of_seat.count(seat.key):
+            return False
+        return seat.stranded or seat.key not in self._world.tenures
+
     def publish(self, seat: SeatState) -> None:
         function = self._world.functions.get(seat.key.function)
         spec = function.spec if function and function.spec.limit else None

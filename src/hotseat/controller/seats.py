@@ -17,6 +17,7 @@ from hotseat.controller.sleep.concluding import Concluder
 from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.starting import Starter
 from hotseat.controller.stopping import Stopper
+from hotseat.controller.upkeep import Upkeep
 from hotseat.controller.world import World
 from hotseat.decisions import versions
 from hotseat.decisions.sharing import SPARE
@@ -46,12 +47,23 @@ class Seats:
         self._mesh = mesh
         self._loads = mesh.loads
         self._starter = Starter(world, pools, rollouts, mesh, book)
-        self._saver = saver = Saver(world, mesh, book)
+        saver = Saver(world, mesh, book)
         self._stopper = Stopper(world, mesh, book, saver)
         self.concluder = Concluder(world, mesh, book)
         self.commands = Commands(world, book, self._stopper, saver, self.concluder)
         self._replacer = Replacer(world, pools, mesh, book, self._starter, saver)
         self._scaler = Scaler(world, pools, mesh, book, self._starter)
+        self._upkeep = Upkeep(
+            world,
+            pools,
+            mesh,
+            book,
+            self._starter,
+            self._stopper,
+            self._scaler,
+            self._replacer,
+            saver,
+        )
         self._recalled: dict[Key, set[str]] = {}
         self._oneshots = Oneshots(world, mesh, self._starter)
 
@@ -174,7 +186,7 @@ class Seats:
             if size is None:
                 seat.wishes = None
             else:
-                await self._keep_in_order(seat, function, options, size)
+                await self._upkeep.keep_in_order(seat, function, options, size)
             await self._oneshots.clear_the_used(seat)
         self._replacer.pass_turn(seat)
         self._explain_wait(seat, function)
@@ -217,15 +229,6 @@ class Seats:
             if not instance.epoch:
                 await self._world.dismiss(instance, "Held", f"{hold.title} holds the seat")
 
-    def _may_claim(self, seat: SeatState, function: Function) -> bool:
-        """Whether a seat that nothing serves has room for an instance."""
-        stock = self.book.stock(seat)
-        if not function.spec.stateful:
-            return not stock.on_their_way and stock.draining < function.spec.scale.max
-        if seat.attempts or seat.transferring or self._world.of_seat.count(seat.key):
-            return False
-        return seat.stranded or seat.key not in self._world.tenures
-
     def _serve_requests(
         self, seat: SeatState, function: Function, options: list[Option], size: Size | None
     ) -> None:
@@ -252,71 +255,8 @@ class Seats:
                 self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
         # A failed pod may take longer to go than the pause lasts, and nobody would ever be told.
         doomed = seat.failure and not (seat.attempts or versions.for_waiting(options, monotonic()))
-        if waiting and (doomed or self._may_claim(seat, function)):
+        if waiting and (doomed or self.book.has_room(seat, function)):
             seat.restarting &= self._starter.serve_the_waiting(seat, function, options)
-
-    async def _keep_in_order(
-        self, seat: SeatState, function: Function, options: list[Option], size: Size
-    ) -> None:
-        serving = self._scaler.best_first(seat, options)
-        if await self._see_to_each(seat, function, serving) or self._wind_down(seat, function):
-            return
-        if (
-            self.book.habits.take_expectation(seat.key)
-            and not serving
-            and self._may_claim(seat, function)
-        ):
-            self._claim_ahead(seat, function, options)
-        self._scaler.grow(seat, function, options, size)
-        # A claim for more load may wait for its pool for good, so only the others come first.
-        growth = sum(attempt.waits and attempt.rank < SPARE for attempt in seat.attempts)
-        if max(self.book.stock(seat).on_their_way, len(seat.attempts)) > growth:
-            return
-        if len(serving) > size.keeps:
-            self.book.check(seat, self._scaler.shrink(seat, options))
-        elif serving and (better := versions.improvements(serving[-1], options)):
-            self._replacer.replace(seat, function, serving[-1], better)
-        if serving and serving[0].epoch:
-            self._saver.save_when_due(seat, serving[0])
-
-    async def _see_to_each(
-        self, seat: SeatState, function: Function, serving: list[Instance]
-    ) -> bool:
-        """Returns whether one of them has to go, which comes before all else."""
-        spec, replaced, seat.replaced = function.spec, seat.replaced, None
-        for instance in serving:
-            if spec.oneshot or spec.stateful != bool(instance.epoch):
-                why = "the function is oneshot" if spec.oneshot else f"it has state: {spec.state}"
-                await self._world.dismiss(instance, "Replaced", why)
-                return True
-            if instance.name == replaced and len(serving) > 1:
-                why = f"{serving[0].name} serves in its place"
-                await self._world.dismiss(instance, "Replaced", why)
-                return True
-            if spec.limit and not instance.gate:
-                await self._stopper.gate_or_lose(seat, instance)
-        return spec.oneshot
-
-    def _wind_down(self, seat: SeatState, function: Function) -> bool:
-        """Returns whether the seat is idle, or its pool has recalled an instance."""
-        serving, idle = self._world.serving(seat.key), self.book.idle_in(seat, function) <= 0
-        recalled = [instance for instance in serving if self.book.recall_of(instance)]
-        if not serving or not (idle or recalled):
-            return idle
-        if serving[0].epoch and not self._saver.may_begin(seat):
-            return True
-        if idle and not seat.attempts:
-            self.book.check(seat, self._stopper.reap(seat))
-        elif not all(map(self._loads.running, recalled)):
-            self.book.check(seat, self._stopper.give_back(seat))
-        return True
-
-    def _claim_ahead(self, seat: SeatState, function: Function, options: list[Option]) -> None:
-        if not self._pools.full(Key(function.key.namespace, function.spec.pool)) and (
-            self._starter.serve_the_waiting(seat, function, options, rank=SPARE)
-        ):
-            message = "claiming ahead: by the gaps between its requests, the next is due"
-            self._world.record(seat.key, "Expected", message)
 
     def _explain_wait(self, seat: SeatState, function: Function | None) -> None:
         waiting_for, error = "", ErrorCode.SNAPSHOT_UNAVAILABLE
