@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import sqlite3
 
 ACCOUNTS = 2000
@@ -22,6 +23,7 @@ if os.fork():
 with open("bank.pid", "w") as file:
     file.write(str(os.getpid()))
 os.close(1)
+signal.alarm(120)  # A test that fails may leave it behind.
 db = sqlite3.connect("bank.db", isolation_level=None)
 db.executescript("PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 20")
 while True:
