@@ -166,3 +166,54 @@ def test_250_tenants_take_turns_on_8_instances_and_every_counter_is_right(up):
 
     assert len(server.items("instances")) <= 8
     assert len(server.items("seats", limit=500)) == 250
+
+
+FLASK = """
+import atexit, pathlib, time, flask
+
+app = flask.Flask(__name__)
+visits = pathlib.Path(app.instance_path, "visits")
+visits.parent.mkdir(exist_ok=True)
+atexit.register(lambda: visits.write_text(visits.read_text() + " ended "))
+
+@app.route("/")
+def visit():
+    time.sleep(float(flask.request.args.get("work", 0)))
+    with visits.open("a") as file:
+        file.write(".")
+    return visits.read_text()
+"""
+
+
+def test_flasks_instance_folder_is_saved_once_abandoned_work_and_the_app_have_ended(server):
+    server.apply(counter("flask", code={"inline": FLASK}))
+    seat = Seat(server, "acme", "flask")
+    assert seat.call().body == b"."
+    # Longer than an instance waits for abandoned work before it shuts its app down.
+    with server.begin("/?work=4", "acme", "flask"):
+        until(lambda: seat.report["inFlight"])
+
+    seat.hibernate()
+
+    assert seat.call().body == b".. ended ."
+
+
+def test_applying_warns_of_a_database_that_would_not_be_saved(server):
+    server.write("site/site/settings.py", "NAME = BASE_DIR / 'db.sqlite3'")
+    server.write("site/notes.db", "")
+
+    said = server.apply(counter("site", code={"path": "site"}), wait=False).stderr
+
+    assert '"notes.db" is part of its code' in said
+    assert "HOTSEAT_WORKSPACE" in said
+
+
+def test_a_hibernation_counts_as_one_of_the_states_that_are_kept(server):
+    seat = Seat(server, "kept")
+    for _ in range(4):
+        seat.add()
+        seat.hibernate()
+
+    states = seat.command("GET", "snapshots").json["items"]
+
+    assert [state["tag"].partition("-")[0] for state in states] == ["4", "3", "2"]

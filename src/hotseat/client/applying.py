@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import json
+import logging
 import os
 import tempfile
 import time
@@ -12,6 +13,7 @@ from typing import IO, BinaryIO, NamedTuple, Protocol, cast
 
 from msgspec.structs import replace
 
+from hotseat.client import unsaved
 from hotseat.client.admin import Admin
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key
@@ -33,6 +35,8 @@ from hotseat.snapshots.code_pack import Entry, entries, pack
 _WAIT_POLL_SECONDS = 0.05
 _PASSING_REASONS = ("Starting", "Updating")
 _LASTING_REASONS = ("Conflict", "Invalid")
+
+log = logging.getLogger(__name__)
 
 
 class Target(Protocol):
@@ -101,9 +105,17 @@ class Applier:
             code: (files, self._upload(admin, code, files))
             for code, files in self.check(declared).items()
         }
+        for item in declared:
+            self._warn_of_unsaved(item.resource)
         resources = [self._with_digest(item.resource) for item in declared]
         resources.sort(key=lambda resource: KINDS.index(type(resource)))
         return [applied for batch in list(_batches(resources)) for applied in admin.apply(batch)]
+
+    def _warn_of_unsaved(self, resource: Resource) -> None:
+        code = local_code(resource)
+        if code and isinstance(resource, Function) and resource.spec.stateful:
+            for sign in unsaved.signs(Path(code.path), self._packed[code][0]):
+                log.warning("%s: %s", resource.title, sign)
 
     def _upload(self, admin: Target, code: LocalCode, files: list[Entry]) -> StoredCode:
         before, stored = self._packed.get(code, (None, None))

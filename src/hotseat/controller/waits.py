@@ -24,6 +24,8 @@ def for_its_state(seat: SeatState, world: World, loads: Loads) -> str:
         return ""
     if not instances:
         return "its workspace is being saved"
+    if any(instance.pid for instance in instances):
+        return f"its last instance, {tenure.instance}, is still stopping, and is saved after that"
     return (
         f"its last instance, {tenure.instance}, is saving itself or cannot be reached; "
         "if its node is dead, force the pod's deletion"

@@ -16,6 +16,7 @@ from typing import NoReturn
 import uvicorn
 from uvicorn.lifespan.on import LifespanOn
 
+from hotseat.runtime import flask_folder
 from hotseat.runtime.asgi import App, Receive, Scope, Send
 from hotseat.runtime.fork_parent import set_env
 from hotseat.runtime.gate import Gate
@@ -167,6 +168,8 @@ def _load(assignment: Assignment, controller: socket.socket) -> App:
     if "TZ" in assignment["env"]:
         time.tzset()
     sys.path[:0] = assignment["python_path"]
+    if assignment.get("stateful"):
+        flask_folder.move_to_workspace()
     try:
         return load_app(assignment["handler"])
     except NotAnApplication as error:

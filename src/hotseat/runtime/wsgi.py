@@ -1,5 +1,6 @@
 """Serving a WSGI application as an ASGI one."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
@@ -29,9 +30,18 @@ def from_wsgi(app: WsgiApp) -> App:
             if close := getattr(chunks, "close", None):
                 close()
 
-    threaded = cast(App, WSGIMiddleware(cast(Any, respond), workers=_THREADS))
+    middleware = WSGIMiddleware(cast(Any, respond), workers=_THREADS)
+    threaded = cast(App, middleware)
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await receive()
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+            # A thread that still works for a caller who left can end only while the loop runs.
+            await asyncio.to_thread(middleware.executor.shutdown, cancel_futures=True)
+            await send({"type": "lifespan.shutdown.complete"})
+            return
         if scope["type"] != "http":
             await threaded(scope, receive, send)
             return

@@ -1,6 +1,7 @@
 """Choosing which of a seat's tags to remove, and removing them."""
 
 from collections.abc import AsyncIterator
+from datetime import timedelta
 
 from hotseat.snapshots import timeline
 from hotseat.snapshots.snapshot import Origin, Snapshot
@@ -10,6 +11,7 @@ from hotseat.snapshots.together import each
 
 # A store that refuses to delete keeps every tag. This bounds how many are read to find that out.
 _BATCH = 8
+_PRELUDE = timedelta(seconds=60)
 
 
 async def prune(repository: Repository, keep: int) -> bool:
@@ -46,6 +48,7 @@ async def _surplus(
     # A state stays under its newest tag, but under a wake's only if it has no other.
     states: dict[tuple[Layer, ...], Snapshot] = {}
     rest = [fence for fence, epoch in tags.fences.items() if epoch < tags.newest.epoch]
+    newer = None
     for tag in tags.snapshots:
         found = await timeline.read_leniently(repository, tag)
         if not isinstance(found, Snapshot):
@@ -60,8 +63,9 @@ async def _surplus(
             # The tombstone stays, or a push that comes still later could be restored.
             rest += tags_under(tags, tag)
             break
+        newer, is_prelude = found, _is_prelude(found, newer)
         held = states.get(found.layers)
-        if held is None and found.layers and len(states) < keep:
+        if held is None and found.layers and not is_prelude and len(states) < keep:
             states[found.layers] = found
         elif held and held.origin is Origin.WOKEN and found.origin is not Origin.WOKEN:
             states[found.layers] = found
@@ -71,3 +75,10 @@ async def _surplus(
     for tag in dict.fromkeys(rest):
         if digest := await repository.digest(tag):
             yield digest
+
+
+def _is_prelude(found: Snapshot, newer: Snapshot | None) -> bool:
+    """Hibernating saves before the app stops and again after. Both together are one state."""
+    if newer is None or found.final or not newer.final or newer.epoch != found.epoch:
+        return False
+    return found.origin is Origin.SAVED and newer.saved_at - found.saved_at < _PRELUDE
