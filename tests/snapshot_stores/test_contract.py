@@ -77,6 +77,11 @@ async def test_the_wrong_store_is_neither_believed_nor_written_to(place, fault):
     assert sorted(place.path.rglob("*")) == before
 
 
+async def test_a_store_without_a_marker_suggests_the_registry_option_before_adopting(place):
+    with pytest.raises(SnapshotUnavailable, match=r"--registry missing or mistyped.*--adopt-store"):
+        await history(place.open("0" * 32)).latest()
+
+
 async def test_a_wake_starts_from_the_last_save_and_says_whether_that_was_final(place):
     tenant = "../Ünïcode/Tenant"
     seat = history(await place.store(), tenant)

@@ -30,11 +30,12 @@ def require_marker(store: str, shown: str | None, expected: str | None) -> None:
     )
     if shown is None:
         raise SnapshotUnavailable(
-            f"{store} has no marker, so it was emptied or is not the store that holds this "
-            f"installation's snapshots; correct its address, or restore its contents; {adopting}"
+            f"{store} has no marker: is --registry missing or mistyped? Give the one that this "
+            "installation last ran with, if any; if this is the "
+            f"right store, it was emptied, so restore its contents; {adopting}"
         )
     if shown != expected:
         raise SnapshotUnavailable(
             f"{store} has the marker {shown}, but this installation's snapshots are in the store "
-            f"with {expected}; correct its address; {adopting}"
+            f"with {expected}; see whether --registry is missing or mistyped; {adopting}"
         )
