@@ -55,6 +55,17 @@ def test_wait_fails_and_says_why_when_a_resource_cannot_become_ready(server):
     assert "PoolNotFound" in server.apply(function("lost", pool="nowhere"), status=1).stderr
 
 
+def test_wait_fails_and_says_why_when_a_hibernation_names_no_function(server):
+    hold = {
+        "apiVersion": "hotseat.dev/v1",
+        "kind": "Hibernation",
+        "metadata": {"name": "astray"},
+        "spec": {"seat": {"function": "mistyped", "tenant": "acme"}},
+    }
+
+    assert "is not ready: FunctionNotFound" in server.apply(hold, status=1).stderr
+
+
 def test_wait_gives_up_after_its_timeout(server):
     slow = yaml.safe_dump(pool("slow", runtime="http", command=["sleep", "100"]))
 

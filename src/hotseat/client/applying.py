@@ -34,7 +34,7 @@ from hotseat.snapshots.code_pack import Entry, entries, pack
 
 _WAIT_POLL_SECONDS = 0.05
 _PASSING_REASONS = ("Starting", "Updating")
-_LASTING_REASONS = ("Conflict", "Invalid")
+_LASTING_REASONS = ("Conflict", "Invalid", "FunctionNotFound")
 
 log = logging.getLogger(__name__)
 
