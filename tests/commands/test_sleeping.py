@@ -131,6 +131,20 @@ def test_an_export_tells_its_age_and_can_be_piped_into_an_import(server):
     assert notes(server, "arriver") == ["saved"]
 
 
+def test_an_export_replaces_an_archive_or_an_empty_file_and_nothing_else(server):
+    add(server, "careful", "one")
+    server.cli("hibernate", "app", "-t", "careful")
+    export = "snapshot", "export", "app", "-t", "careful"
+
+    for content in (b"SQLite format 3\0", bytes(20_000) + b"a disk image"):
+        (server.folder / "kept.db").write_bytes(content)
+        assert "not a tar archive" in server.cli(*export, "kept.db", status=2).stderr
+        assert (server.folder / "kept.db").read_bytes() == content
+    (server.folder / "again.tgz").touch()
+    server.cli(*export, "again.tgz")
+    server.cli(*export, "again.tgz")
+
+
 def test_a_database_is_imported_over_existing_state_only_when_that_is_typed(server):
     arguments = "snapshot", "import", "app", "old.db", "--as", "notes.db", "-t", "mover"
     add(server, "mover", "before")

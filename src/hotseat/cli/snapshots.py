@@ -3,6 +3,7 @@
 import signal
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -16,6 +17,7 @@ from hotseat.client.seats import Seat
 from hotseat.model.errors import InvalidInput, NotFound
 from hotseat.model.reports import SeatPhase, SnapshotReport
 from hotseat.model.resources import Function
+from hotseat.model.text import quoted
 from hotseat.model.values import to_plain
 
 _PATH = click.Path(path_type=Path, allow_dash=True, readable=False)
@@ -70,13 +72,16 @@ def restore(seat: Seat, tag: str) -> None:
 def export(seat: Seat, file: Path, tag: str | None) -> None:
     """Write a snapshot as a tar archive, to FILE or standard output.
 
-    A name that ends in .gz or .tgz is compressed. An awake seat is not saved first.
+    A name that ends in .gz or .tgz is compressed. An awake seat is not saved first. A file that
+    exists is replaced only if it is a tar archive, or empty.
 
     \b
       hotseat snapshot export notes acme.tar.gz --tenant acme
     """
     from hotseat.client.targets import STDOUT, open_target
 
+    if file != STDOUT:
+        _require_replaceable(file)
     # So that being terminated also removes what is half written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     states = seat.snapshots()
@@ -88,6 +93,26 @@ def export(seat: Seat, file: Path, tag: str | None) -> None:
             target.write(piece)
     if file != STDOUT:
         click.echo(f"{seat} exported from snapshot {tag} to {click.format_filename(file)}")
+
+
+def _require_replaceable(file: Path) -> None:
+    import tarfile
+    import zlib
+
+    name = quoted(str(file))
+    try:
+        if not file.is_file() or not (size_bytes := file.stat().st_size):
+            return
+        with suppress(tarfile.TarError, EOFError, zlib.error), tarfile.open(file) as archive:
+            # Whatever begins with a block of zeros opens as an archive without entries.
+            if archive.next() or size_bytes <= tarfile.RECORDSIZE:
+                return
+    except OSError as error:
+        raise InvalidInput(f"{name} cannot be read: {error.strerror}; name another file") from None
+    raise InvalidInput(
+        f"{name} exists and is not a tar archive, which is what an export is; "
+        "name another file, such as export.tar, or remove this one"
+    )
 
 
 def _newest(seat: Seat, states: list[SnapshotReport]) -> str:
