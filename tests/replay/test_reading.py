@@ -97,6 +97,7 @@ def test_ordinary_variations_of_a_log_read_alike(variation):
         "%d/%b/%Y:%H:%M:%S -0530",
         "%a, %d %b %Y %H:%M:%S GMT",
         "%B %d, %Y, %I:%M:%S %p",
+        "%b %d, %Y @ %H:%M:%S.000",
         "%Y%m%d%H%M%S",
     ],
 )
@@ -144,6 +145,18 @@ def test_each_row_of_the_azure_format_is_a_seat_even_under_one_name():
             [(0, 0), (21_600, 21_600)],
         ),
         (
+            '{"time": 0, "tenant": "a", "Duration": 12000000}',
+            'trace:1: column "Duration" names no unit.*--duration-unit',
+            {"duration_unit": "ns"},
+            [(0, 0.012)],
+        ),
+        (
+            "time,tenant,latency\n0,a,850",
+            "trace:1: .*--duration-unit",
+            {"duration_unit": "s"},
+            [(0, 850)],
+        ),
+        (
             "time,user,customer\n0,a,c\n9,b,c",
             "trace:1: .*--column tenant=NAME",
             {"columns": {"tenant": "customer"}},
@@ -166,6 +179,48 @@ def test_whatever_is_assumed_is_noted(run):
     assert read(log(HEADER + "_s")).notes == []
 
 
+NESTED = "\n".join(
+    json.dumps(
+        {
+            "ts": s,
+            "request": {"host": who, "headers": {"X-Tenant": [who]}},
+            "http.response": {"duration": d},
+        }
+    )
+    for s, who, d in CALLS
+)
+
+
+@pytest.mark.parametrize("path", ["request.host", "request.headers.x-tenant"])
+def test_a_dotted_path_names_a_value_in_nested_json(path):
+    columns = {"tenant": path, "duration": "http.response.duration"}
+
+    assert stretches(NESTED, columns=columns) == STRETCHES
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (NESTED, "request.hots", 'no column is named "request.hots"; did you mean "request.host"'),
+        (NESTED, "who", 'no column is named "who"; choose one of ts, request.host, '),
+        (NESTED, "request", '"request" is an object; choose one of request.host, '),
+        ("time,host\n0,a", "who", 'no column is named "who"; choose one of time, host'),
+    ],
+)
+def test_a_named_column_that_is_not_found_is_refused_with_those_there_are(content, name, message):
+    with pytest.raises(InvalidInput, match=f"trace:1: --column tenant: {message}"):
+        read(content, columns={"tenant": name})
+
+
+def test_a_last_line_of_json_is_skipped_with_a_note_wherever_it_is_cut():
+    last = '{"ts": 1.5e9, "ok": true, "Tenant": "Zoë"}'.encode()
+
+    for cut in [b'{"ts": "20\n', *(last[:length] for length in range(1, len(last)))]:
+        content = json_lines().encode() + b"\n" + cut
+        assert stretches(content) == STRETCHES
+        assert read(content).notes == ["line 5, the last, is cut short: skipped"]
+
+
 REFUSALS = {
     "trace: the trace is empty": "",
     "trace: the trace has no calls": HEADER,
@@ -184,7 +239,10 @@ REFUSALS = {
     "trace:6: .* without a time zone": log() + "2025-03-12 10:00,f,a,1",
     'trace:2: column "duration": "-1" is negative': HEADER + "\n0,f,a,-1",
     "trace: the calls span more than 10 years": log() + "1970-01-01T00:00Z,f,a,1",
-    "trace:5: JSON is malformed": json_lines() + "\n{time",
+    "trace:5: JSON is malformed": json_lines() + "\n{time\n",
+    "trace:2: Input data was truncated": '{"t":0,"fn":"f"}\n{"t":1,\n{"t":2,"fn":"f"}',
+    "trace:1: Input data was truncated": '{"time":',
+    "trace:1: .* combined format.*log_format": '::1 - a [12/Mar/2025:09:00:00 +0000] "GET /" 200',
     "trace:1: this is a JSON array": '[{"time": 0}]',
     'trace:2: column "2": "-1" is not a number of calls': AZURE.replace("1,0,", "1,-1,"),
     "trace:1: after minute 2 comes 5": AZURE.replace("2,3", "2,5"),

@@ -107,7 +107,8 @@ def _chart(context: click.Context, parameter: click.Parameter, path: Path | None
     multiple=True,
     metavar="ROLE=NAME",
     callback=_columns,
-    help=f"The column to read as one of: {', '.join(ROLES)}; may be repeated.",
+    help=f"The column to read as one of: {', '.join(ROLES)}; may be repeated. "
+    "In nested JSON, a path such as request.host.",
 )
 @option("--time-unit", type=_UNIT, help="Of times that are bare numbers.")
 @option("--duration-unit", type=_UNIT, help="Of durations that are bare numbers.")

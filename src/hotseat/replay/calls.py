@@ -1,6 +1,8 @@
 """A log: each row is a call."""
 
+import contextlib
 import math
+import statistics
 from array import array
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -15,6 +17,7 @@ from hotseat.replay.times import Times
 from hotseat.replay.trace import Progress, Seat, Trace
 
 _NO_VALUE = ("", "-", "na", "n/a", "null", "none", "nan")
+_MAX_ASSUMED_MEDIAN_SECONDS = 300
 
 
 class Calls:
@@ -42,9 +45,9 @@ class Calls:
         self._times = Times(times, unit, dialect.date_order, self._mark)
         unit = dialect.duration_unit or (self._duration and self._duration.unit)
         self._unit_seconds = UNIT_SECONDS[unit or "s"]
-        self._unit_assumed = not unit and any(
-            text.strip()[-1:].isdigit() and ":" not in text for text in durations
-        )
+        self._unit_assumed = not unit and any(map(_is_bare, durations))
+        if self._duration and self._unit_assumed:
+            _require_plausible_seconds(self._duration, head, self._mark)
         self._first, self._last = math.inf, -math.inf
         self._without_duration = 0
         self._sample: Sample[tuple[bool, array[float], array[float]]] = Sample(max_calls, seed)
@@ -118,3 +121,21 @@ class Calls:
                 yield f"no {role} column: all calls are of one {role} (--column {role}=NAME)"
             elif role not in plain(column.name) and role not in self._dialect.columns:
                 yield f"{quoted(column.name)} is read as the {role} (--column {role}=NAME)"
+
+
+def _is_bare(duration: str) -> bool:
+    return duration.strip()[-1:].isdigit() and ":" not in duration
+
+
+def _require_plausible_seconds(column: Column, head: list[Row], mark: str | None) -> None:
+    values = []
+    for _, cells in head:
+        if _is_bare(text := cells[column.place]):
+            with contextlib.suppress(ValueError):  # Reading its row reports it, with the line.
+                values.append(numbers.number(text, mark))
+    median = statistics.median_low([value for value in values if value > 0] or [0])
+    if median > _MAX_ASSUMED_MEDIAN_SECONDS:
+        raise ValueError(
+            f"column {quoted(column.name)} names no unit, and its typical value, {median:.0f}, is "
+            "unlikely to be seconds; say which it is with --duration-unit ns, us, ms or s"
+        )

@@ -1,10 +1,11 @@
 """Which column of a trace holds what."""
 
+import difflib
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hotseat.model.text import quoted
+from hotseat.model.text import quoted, visible
 
 # A name in a role's first group outranks those in its second.
 _NAMES = {
@@ -51,6 +52,8 @@ UNITS = {
 _SUFFIX = re.compile(rf"({'|'.join(_RANKED)})(?:in|epoch|unix)?(?:({'|'.join(UNITS)})|utc)")
 _MINUTE = re.compile(r"(?:minute|min|m|x)?[ _]?([0-9]{1,7})(?:\.0+)?(?:[ _]?(?:minute|min))?")
 
+_MAX_LISTED_NAMES = 30
+
 
 class Column(NamedTuple):
     place: int
@@ -88,7 +91,7 @@ def roles_of(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, Colu
             found[role].append((rank, Column(place, name.strip(), unit)))
     for role, name in chosen.items():
         if not found[role] or min(found[role])[0] != -1:
-            raise ValueError(f"--column {role}: no column is named {quoted(name)}")
+            raise ValueError(not_found(role, name, header))
     roles = {}
     for role, candidates in found.items():
         best = [column for rank, column in candidates if rank == min(candidates)[0]]
@@ -98,6 +101,17 @@ def roles_of(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, Colu
         if best:
             roles[role] = best[0]
     return roles
+
+
+def not_found(role: str, name: str, names: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, names, 1, 0.8)
+    cure = f"did you mean {quoted(close[0])}?" if close else f"choose one of {listed(names)}"
+    return f"--column {role}: no column is named {quoted(name)}; {cure}"
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(visible(name[:60]) for name in names[:_MAX_LISTED_NAMES])
+    return shown + ", ..." * (len(names) > _MAX_LISTED_NAMES)
 
 
 def is_timer(cells: Sequence[str], trigger: Column | None) -> bool:

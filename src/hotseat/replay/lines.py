@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import stat
 import zlib
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.text import encoding_of
 
 _MAX_LINE_CHARS = 1 << 20
+_HALF_CHARACTER = re.compile(r"[\udc80-\udcff]{1,3}$")
 _PACKED = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
@@ -23,11 +25,12 @@ _PACKED = {
 
 
 class Lines:
-    """Can be read once. `number` is that of the line last given."""
+    """Can be read once. `number` is that of the line last given; `notes` say what was skipped."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.name = name
         self.number = 0
+        self.notes: list[str] = []
         self._file = file
 
     def mistake(self, line: int, problem: object) -> InvalidInput:
@@ -68,6 +71,9 @@ class Lines:
     def _checked(self, line: str) -> str:
         if "\0" in line:
             raise self.mistake(self.number, "a NUL character is not text; give CSV or JSON Lines")
+        if line.startswith("{") and line[-1] not in "\r\n}":
+            # A log that is still being written may end within a character.
+            line = _HALF_CHARACTER.sub("", line)
         try:
             line.encode()
         except UnicodeEncodeError as error:

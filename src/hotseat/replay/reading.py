@@ -42,6 +42,7 @@ def read_trace(
     except ValueError as error:
         raise lines.mistake(line, error) from None
     trace = reader.trace(progress)
+    trace.notes.extend(lines.notes)
     if not trace.seats:
         raise InvalidInput(f"{lines.name}: the trace has no calls")
     if trace.seconds > _MAX_YEARS * 365 * 86400:

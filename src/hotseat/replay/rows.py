@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import NamedTuple
@@ -10,8 +11,9 @@ import msgspec
 
 from hotseat.model.errors import InvalidInput
 from hotseat.model.text import quoted
-from hotseat.replay.columns import is_header, plain
+from hotseat.replay.columns import is_header, listed, not_found, plain
 from hotseat.replay.lines import Lines
+from hotseat.replay.nesting import paths_of, value_at
 
 _MAX_TITLE_LINES = 50
 _RECORDS_THAT_NAME_COLUMNS = 10_000
@@ -21,8 +23,16 @@ _NO_COLUMNS = (
     "a trace needs columns such as time, function, tenant and duration, or the Azure format's "
     "HashFunction and minutes; name others with --column time=NAME --column tenant=NAME"
 )
+_ACCESS_LOG = re.compile(r'\[[0-9]{2}/[A-Za-z]{3}/[0-9]{4}:[0-9:]{8} [-+][0-9]{4}\] "')
+_NO_ACCESS_LOG = (
+    "this is an access log in the common or combined format, which has no header and no "
+    "durations; give CSV or JSON Lines with a time and a tenant, as nginx writes with: "
+    "log_format calls escape=json "
+    """'{"end":"$msec","tenant":"$host","duration_s":"$request_time"}';"""
+)
 
 Row = tuple[int, list[str]]  # the number of its line, and as many cells as the header has
+_Record = tuple[int, dict[str, object]]
 
 
 class Table(NamedTuple):
@@ -50,8 +60,23 @@ def table_of(lines: Lines, chosen: Mapping[str, str]) -> Table:
             break
     if not seen:
         raise InvalidInput(f"{lines.name}: the trace is empty")
+    if _ACCESS_LOG.search(seen[0][1]):
+        raise lines.mistake(seen[0][0], _NO_ACCESS_LOG)
     number, text = next((each for each in seen if set(each[1]) & set(",;\t|")), seen[0])
+    if missing := _missing(chosen, _names_in(text)):
+        raise lines.mistake(number, not_found(*missing, _names_in(text)))
     raise lines.mistake(number, f"{quoted(text)} is not a header that is known; {_NO_COLUMNS}")
+
+
+def _names_in(line: str) -> list[str]:
+    separator = max(",;\t|", key=line.count)
+    return [name.strip(' "') for name in line.split(separator if separator in line else None)]
+
+
+def _missing(chosen: Mapping[str, str], names: Iterable[str]) -> tuple[str, str] | None:
+    """The first role whose chosen column is not among the names, and that column."""
+    present = set(map(plain, names))
+    return next(((role, name) for role, name in chosen.items() if plain(name) not in present), None)
 
 
 def _header(line: str, separator: str, chosen: Mapping[str, str]) -> list[str] | None:
@@ -90,14 +115,18 @@ def _csv_rows(
         raise lines.mistake(number + 1, f"{error}; is a quote never closed?") from None
 
 
-def _json_table(lines: Lines, text: Iterable[str], chosen: Mapping[str, str]) -> Table:
-    records = _records(lines, text)
+def _json_table(lines: Lines, text: Iterator[str], chosen: Mapping[str, str]) -> Table:
+    records = _with_chosen(lines, _records(lines, text), chosen)
     head = list(islice(records, _RECORDS_THAT_NAME_COLUMNS))
     plain_key = functools.lru_cache(1024)(plain)
     names = {plain_key(key): key for _, record in head for key in record}
     header = list(names.values())
-    if not is_header(header, chosen):
-        raise lines.mistake(head[0][0], f"the keys are {quoted(', '.join(header))}; {_NO_COLUMNS}")
+    missing = _missing(chosen, header)
+    if missing or not is_header(header, chosen):
+        paths = list(dict.fromkeys(path for _, record in head for path in paths_of(record)))
+        if missing:
+            raise lines.mistake(head[0][0], not_found(*missing, paths[:_MAX_KEYS]))
+        raise lines.mistake(head[0][0], f"the keys are {listed(paths)}; {_NO_COLUMNS}")
     if len(header) > _MAX_KEYS:
         raise lines.mistake(head[0][0], f"there are more than {_MAX_KEYS} keys; drop the others")
 
@@ -108,12 +137,34 @@ def _json_table(lines: Lines, text: Iterable[str], chosen: Mapping[str, str]) ->
     return Table(head[0][0], header, ((n, cells(record)) for n, record in chain(head, records)))
 
 
-def _records(lines: Lines, text: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
+def _with_chosen(
+    lines: Lines, records: Iterable[_Record], chosen: Mapping[str, str]
+) -> Iterator[_Record]:
+    """Gives each chosen value that is nested a key of its own."""
+    for number, record in records:
+        for role, path in chosen.items():
+            value = value_at(record, path) if "." in path else record.get(path)
+            if isinstance(value, dict) and value:
+                inner = listed([f"{path}.{each}" for each in paths_of(value)])
+                problem = f"--column {role}: {quoted(path)} is an object; choose one of {inner}"
+                raise lines.mistake(number, problem)
+            if value is not None:
+                record[path] = value
+        yield number, record
+
+
+def _records(lines: Lines, text: Iterator[str]) -> Iterator[_Record]:
     decode = msgspec.json.Decoder(dict[str, object]).decode
+    record = None
     for line in text:
         if line.strip():
+            number = lines.number
             try:
-                record = decode(line)
+                record = decode(line.rstrip())
             except (msgspec.DecodeError, RecursionError) as error:
-                raise lines.mistake(lines.number, f"{error}; give one object a line") from None
-            yield lines.number, record
+                is_cut = line[-1] not in "\r\n" or "truncated" in str(error)
+                if record is None or not is_cut or any(map(str.strip, text)):
+                    raise lines.mistake(number, f"{error}; give one object a line") from None
+                lines.notes.append(f"line {number:,}, the last, is cut short: skipped")
+                return
+            yield number, record

@@ -13,7 +13,7 @@ from hotseat.replay.numbers import number
 _NUMERIC = re.compile(r"[-+]?[0-9][0-9 ']*(?:[.,][0-9]*)*(?:[eE][-+]?[0-9]+)?")
 _COMPACT = re.compile(r"((?:19|20)[0-9]{6})([0-9]{4}|[0-9]{6})")
 _WRITTEN = re.compile(
-    r"(?:(?P<date>.+?)(?:T|:|_|,?\s+(?:at\s+)?))??"
+    r"(?:(?P<date>.+?)(?:T|:|_|,?\s+(?:(?:at|@)\s+)?))??"
     r"(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-6][0-9](?:[.,][0-9]+)?))?"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?"
     r"\s*(?P<zone>(?:Z|UTC|GMT)?(?:(?P<hours>[-+][0-9]{2}):?(?P<minutes>[0-9]{2})?)?)(?: UTC)?",
