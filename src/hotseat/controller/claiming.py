@@ -14,6 +14,7 @@ from hotseat.decisions.versions import Option
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
+from hotseat.snapshots.stores.protocol import Layer
 
 MAX_LOST = 5
 
@@ -35,6 +36,7 @@ class Attempt:
     ticket: str | None = None
     stateful: bool = False
     epoch: int = 0
+    layers: tuple[Layer, ...] = ()  # of the snapshot that it expects to wake from
     start: Start | None = None  # in place of how it came by its instance
     candidate: Key | None = None  # the instance that it is claiming, or has claimed
     instance: Instance | None = None

@@ -18,6 +18,7 @@ from hotseat.snapshots import code_writes
 from hotseat.snapshots.keeping import Saved, Terms
 from hotseat.snapshots.keeping_errors import error_of
 from hotseat.snapshots.snapshot import Snapshot
+from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
 from hotseat.wire.agent_calls import Failure
 from hotseat.wire.keep_calls import REFRESH, RESTORE, SAVE, Charge, seal
@@ -39,7 +40,9 @@ class PodKeeper:
         self._line = AgentLine(signer)
         self._tasks = Tasks()
 
-    async def restore(self, instance: Instance, terms: Terms) -> Saved:
+    async def restore(
+        self, instance: Instance, terms: Terms, likely: tuple[Layer, ...] = ()
+    ) -> Saved:
         return await self._transfer(instance, RESTORE, terms)
 
     async def save(self, instance: Instance, terms: Terms) -> Saved:

@@ -50,7 +50,7 @@ class Seats:
         saver = Saver(world, mesh, book)
         self._stopper = Stopper(world, mesh, book, saver)
         self.concluder = Concluder(world, mesh, book)
-        self.commands = Commands(world, book, self._stopper, saver, self.concluder)
+        self.commands = Commands(world, mesh, book, self._stopper, saver, self.concluder)
         self._replacer = Replacer(world, pools, mesh, book, self._starter, saver)
         self._scaler = Scaler(world, pools, mesh, book, self._starter)
         self._upkeep = Upkeep(

@@ -1,7 +1,9 @@
 """Failures that a person can act on. They are shown as their message, without a traceback."""
 
+from hotseat.reconcile.errors import Foreseen
 
-class HotseatError(Exception):
+
+class HotseatError(Foreseen):
     """Something could not be done. The message names the cause and any cure."""
 
 

@@ -6,6 +6,8 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
+from hotseat.reconcile.errors import Foreseen
+
 K = TypeVar("K", bound=Hashable)
 
 _FIRST_RETRY_SECONDS = 0.005
@@ -72,10 +74,13 @@ class WorkQueue(Generic[K]):
                 self._dirty.remove(key)
                 self._cancel_timer(key)
                 await self._reconcile(key)
-        except Exception:
+        except Exception as error:
             wait = self._retry_seconds.get(key, _FIRST_RETRY_SECONDS)
             self._retry_seconds[key] = min(wait * 2, _LAST_RETRY_SECONDS)
-            log.exception("reconciling %s %s failed; trying again in %g s", self._name, key, wait)
+            message = "reconciling %s %s failed; trying again in %g s: %s"
+            log.error(
+                message, self._name, key, wait, error, exc_info=not isinstance(error, Foreseen)
+            )
             self.add_after(key, wait)
         else:
             self._retry_seconds.pop(key, None)

@@ -49,6 +49,16 @@ class _Server(uvicorn.Server):
         self.listening.set()
         await self.stopping.wait()
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn's own first sleeps for 100 ms, while a full pool waits for this place."""
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+        await asyncio.sleep(0.001)
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+
 
 class Host:
     """Made in the fork parent, if there is one, so that instances share all that it loads."""

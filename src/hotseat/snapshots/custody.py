@@ -15,7 +15,6 @@ from hotseat.snapshots.history import Fenced, History
 from hotseat.snapshots.keeping import Saved, Terms
 from hotseat.snapshots.snapshot import Origin, Snapshot
 from hotseat.snapshots.stores.protocol import Layer, SnapshotCorrupt
-from hotseat.snapshots.together import both
 from hotseat.snapshots.workspace.descent import OPEN_FOLDER
 from hotseat.snapshots.workspace.saving import Still
 from hotseat.wire.control import InstanceFolder
@@ -32,17 +31,18 @@ class Custody:
     folder: InstanceFolder
     scratch: Path
 
-    async def restore(self, holder: str) -> Saved:
+    async def restore(self, holder: str, likely: tuple[Layer, ...] = ()) -> Saved:
         """Begin the epoch and fill the empty workspace. After a failure that is empty again."""
         # Unpacking need not wait while the epoch is made durable.
         early: dict[tuple[Layer, ...], asyncio.Task[None]] = {}
 
-        def foresee(likely: Snapshot) -> None:
-            if not early:
-                early[likely.layers] = asyncio.create_task(self._unpack(likely.layers))
+        def foresee(layers: tuple[Layer, ...]) -> None:
+            if layers and not early:
+                early[layers] = asyncio.create_task(self._unpack(layers))
 
         try:
-            base = await self.history.begin(self.epoch, holder, foresee)
+            foresee(likely)
+            base = await self.history.begin(self.epoch, holder, lambda s: foresee(s.layers))
             if base.layers not in early:
                 await self._undo(early.values())
                 early = {base.layers: asyncio.create_task(self._unpack(base.layers))}
@@ -95,13 +95,11 @@ class Custody:
                 await asyncio.to_thread(empty)
 
     async def _base(self) -> Snapshot | None:
-        async def readable() -> Snapshot | None:
-            with contextlib.suppress(SnapshotCorrupt):
-                return await self.history.latest()
-            return None
-
         # Before anything is pushed, or a deleted seat's data would be back in the store.
-        highest, base = await both(self.history.highest_epoch(), readable())
+        try:
+            highest, base = await self.history.look_up()
+        except SnapshotCorrupt:
+            highest, base = await self.history.highest_epoch(), None
         if highest > self.epoch:
             raise Fenced(f"epoch {self.epoch} is over: the seat has gone on to epoch {highest}")
         return base

@@ -60,9 +60,14 @@ class History:
 
     async def latest(self) -> Snapshot | None:
         """None only if the right store has no snapshot of the seat, or a tombstone."""
+        return (await self.look_up())[1]
 
-        async def attempt() -> Snapshot | None:
-            return await timeline.current(self._repository, await self._tags())
+    async def look_up(self) -> tuple[int, Snapshot | None]:
+        """`highest_epoch` and `latest`, as of one moment."""
+
+        async def attempt() -> tuple[int, Snapshot | None]:
+            tags = await self._tags()
+            return tags.epoch, await timeline.current(self._repository, tags)
 
         return await timeline.settled(attempt)
 

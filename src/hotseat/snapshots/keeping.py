@@ -17,6 +17,7 @@ from hotseat.wire.control import InstanceFolder
 
 if TYPE_CHECKING:  # A pod's agent starts without it.
     from hotseat.snapshots.snapshot import Snapshot
+from hotseat.snapshots.stores.protocol import Layer
 
 
 class Terms(Value, frozen=True, kw_only=True):
@@ -43,9 +44,14 @@ class Keeper(Protocol):
     Each may raise SnapshotUnavailable, SnapshotCorrupt, Fenced or another HotseatError.
     """
 
-    async def restore(self, instance: Instance, terms: Terms) -> Saved:
+    async def restore(
+        self, instance: Instance, terms: Terms, likely: tuple[Layer, ...] = ()
+    ) -> Saved:
         """Begin the claim's epoch and fill the workspace, from the one that was left if there is
-        one. Raises StartFailed or InstanceGone. Writes count only once it has been assigned."""
+        one. Raises StartFailed or InstanceGone. Writes count only once it has been assigned.
+
+        `likely` are the layers that it will probably begin with, and may unpack meanwhile.
+        """
 
     async def save(self, instance: Instance, terms: Terms) -> Saved:
         """Save a serving instance's workspace as of one instant. Even if nothing has changed,

@@ -14,6 +14,7 @@ from hotseat.model.values import from_json, now, to_json
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.keeping import Saved, Terms, require_untouched
 from hotseat.snapshots.snapshot import Snapshot
+from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
 from hotseat.wire.control import InstanceFolder
 
@@ -32,7 +33,9 @@ class LocalKeeper:
         self._vault = vault
         self._loaded = False
 
-    async def restore(self, instance: Instance, terms: Terms) -> Saved:
+    async def restore(
+        self, instance: Instance, terms: Terms, likely: tuple[Layer, ...] = ()
+    ) -> Saved:
         assert instance.seat is not None
         await self._load()
         folder, parked = self._instances.folder_of(instance), self._parking.find(instance.seat)
@@ -48,7 +51,7 @@ class LocalKeeper:
             else:
                 custody = await self._custody(instance.seat, instance.epoch, folder)
                 self._parking.note_beginning(folder)
-                saved = await custody.restore(instance.name)
+                saved = await custody.restore(instance.name, likely)
             _note_saved(folder, saved)
         return saved
 

@@ -76,6 +76,9 @@ def proportional_bytes(entry: Entry) -> int:
 def _from_proc() -> Iterator[Entry]:
     for name in filter(str.isdecimal, os.listdir("/proc")):
         try:
+            # Kernel threads, which on a small machine are most. Every instance has a session.
+            if os.getsid(int(name)) == 0:
+                continue
             descriptor = os.open(f"/proc/{name}/stat", os.O_RDONLY)
             try:
                 fields = os.read(descriptor, 4096).rpartition(b")")[2].split(maxsplit=22)

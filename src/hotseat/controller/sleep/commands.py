@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from time import monotonic
 
 from hotseat.backends.protocols import Conflict
+from hotseat.controller.mesh import Mesh
 from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.sleep import records
 from hotseat.controller.sleep.concluding import Concluder
@@ -41,10 +42,17 @@ class Commands:
     """Each of `before_change` is awaited, under the lock, before a seat's snapshot is replaced."""
 
     def __init__(
-        self, world: World, book: SeatBook, stopper: Stopper, saver: Saver, concluder: Concluder
+        self,
+        world: World,
+        mesh: Mesh,
+        book: SeatBook,
+        stopper: Stopper,
+        saver: Saver,
+        concluder: Concluder,
     ) -> None:
         self.before_change: list[Callable[[SeatKey], Awaitable[None]]] = []
         self._world = world
+        self._mesh = mesh
         self._book = book
         self._stopper = stopper
         self._saver = saver
@@ -146,11 +154,17 @@ class Commands:
         known = self._book.get(key)
         if known and known.transferring:
             known.transferring.cancel()
-        if known and any(attempt.stateful for attempt in known.attempts):
+        was_waking = known and any(attempt.stateful for attempt in known.attempts)
+        if known and was_waking:
             self._book.refuse(known, ErrorCode.NO_CAPACITY, "the seat was deleted while it woke")
             for attempt in known.attempts:
                 attempt.cancel()
         async with self._turn(key) as seat:
+            if was_waking:
+                # Until the routers answer, those just refused seem to wait, and get a new seat.
+                await self._mesh.settles_soon(key)
+                for attempt in seat.attempts:
+                    attempt.cancel()
             seat.failure, seat.backoffs, seat.used_at = None, {}, -math.inf
             seat.lost_instance, seat.restarting, seat.awake_until = False, False, -math.inf
             if key in world.tenures or function is None or function.spec.stateful:

@@ -12,12 +12,10 @@ from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance, Phase, Start
-from hotseat.model.keys import SeatKey
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.keeping import Saved
-from hotseat.snapshots.snapshot import Snapshot
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 
 _LOOK_UP_SECONDS = 10
@@ -38,7 +36,7 @@ class Waker:
             left = await self._choose_epoch(seat, attempt)
             instance = await self._claim(attempt, left)
             try:
-                seat.saved, seat.saved_from = await self._restore(seat, instance), monotonic()
+                seat.saved, seat.saved_from = await self._restore(attempt, instance), monotonic()
                 await self._claimer.assign(instance, attempt, env | program.env)
                 seat.save_failure, seat.save_backoff = None, Backoff()
                 if left:
@@ -50,11 +48,11 @@ class Waker:
             seat.losses = 0
             return instance
 
-    async def _restore(self, seat: SeatState, instance: Instance) -> Saved:
-        terms = records.terms_of(self._world, seat.key)
+    async def _restore(self, attempt: Attempt, instance: Instance) -> Saved:
+        terms = records.terms_of(self._world, attempt.seat)
         try:
             async with self._claimer.watching(instance, timed=False):
-                return await self._world.keeper.restore(instance, terms)
+                return await self._world.keeper.restore(instance, terms, attempt.layers)
         except (Fenced, StartFailed, SnapshotCorrupt):
             raise
         except (HotseatError, OSError) as error:
@@ -71,19 +69,14 @@ class Waker:
             return tenure
         try:
             async with asyncio.timeout(_LOOK_UP_SECONDS):
-                highest, latest = await self._look_up(seat.key)
+                highest, latest = await (await world.vault.history(seat.key)).look_up()
         except TimeoutError:
             problem = f"the snapshot store did not answer within {_LOOK_UP_SECONDS} s"
             raise SnapshotUnavailable(problem) from None
-        attempt.epoch = highest + 1
+        attempt.epoch, attempt.layers = highest + 1, latest.layers if latest else ()
         if latest and (latest.layers or not latest.final):
             attempt.start = Start.WOKEN if latest.final else Start.RECOVERED
         return None
-
-    async def _look_up(self, seat: SeatKey) -> tuple[int, Snapshot | None]:
-        history = await self._world.vault.history(seat)
-        # In this order: a snapshot that comes between the two has a higher epoch, and fences.
-        return await history.highest_epoch(), await history.latest()
 
     async def _claim(self, attempt: Attempt, tenure: Tenure | None) -> Instance:
         """The tenure names an instance before that is claimed. So whoever takes it over knows
