@@ -17,7 +17,7 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.shares import Shares
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance
-from hotseat.model.keys import SeatKey
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.members import Member
 
 # Out of the way: the API server is what is measured against.
@@ -29,6 +29,10 @@ class SwitchableShares(Shares):
     """With `at_random` it picks from the whole pool, as controllers without shares do."""
 
     at_random = False
+    unowned: Key | None = None
+
+    def owns(self, key: Key | SeatKey) -> bool:
+        return key != self.unowned and super().owns(key)
 
     def candidates(self, warm: Iterable[Instance], in_need: Collection[str]) -> Iterator[Instance]:
         if not self.at_random:

@@ -67,9 +67,8 @@ def measure(run: Run) -> list[Figure]:
     try:
         with open_lab("api") as lab:
             plenty, scarce = map(lab.create_namespace, ("plenty", "scarce"))
-            # Its owner neither refills nor trims the first, so claims are all that is written.
             lab.apply(
-                pool(namespace=plenty, warm={"min": 0, "max": _PODS}, maxInstances=2 * _PODS),
+                pool(namespace=plenty, maxInstances=2 * _PODS),
                 pool(namespace=scarce, warm={"min": _SCARCE_WARM}, maxInstances=1000),
                 function(namespace=scarce, code={"inline": "app = None"}, idleTimeout="never"),
             )
@@ -88,7 +87,7 @@ def measure(run: Run) -> list[Figure]:
 async def _with_plenty(kubeconfig: Path, namespace: str, count: int, rounds: int) -> list[Figure]:
     async with contextlib.AsyncExitStack() as stack:
         replicas = await _open(stack, kubeconfig, namespace, count)
-        claimers = {r.member.name: _claimer(stack, r) for r in replicas}
+        claimers = {r.member.name: _claimer(stack, r, namespace) for r in replicas}
         shared, random, changing, bare = _Tally(), _Tally(), _Tally(), _Tally()
 
         async def claim(_: int) -> None:
@@ -107,7 +106,7 @@ async def _with_plenty(kubeconfig: Path, namespace: str, count: int, rounds: int
 
         # One more controller joins half-way through a round, and leaves half-way through the next.
         extra = await stack.enter_async_context(open_replica(kubeconfig, namespace, "extra"))
-        claimers["extra"] = _claimer(stack, extra)
+        claimers["extra"] = _claimer(stack, extra, namespace)
         replicas.append(extra)
         for replica in replicas:
             replica.shares.at_random = False
@@ -189,7 +188,9 @@ async def _open(
     return replicas
 
 
-def _claimer(stack: contextlib.AsyncExitStack, replica: Replica) -> Claimer:
+def _claimer(stack: contextlib.AsyncExitStack, replica: Replica, namespace: str) -> Claimer:
+    # Nobody refills or trims the pool, so claims are all that is written.
+    replica.shares.unowned = Key(namespace, "python")
     pools = Pools(replica.world, replica.mesh)
     pools.start()
     stack.push_async_callback(pools.close)
