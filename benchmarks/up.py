@@ -5,7 +5,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,11 @@ class Up:
 
 @contextlib.contextmanager
 def hotseat_up(
-    folder: Path, pool: Mapping[str, object], function: Mapping[str, object], workers: int = 1
+    folder: Path,
+    pool: Mapping[str, object],
+    function: Mapping[str, object],
+    workers: int = 1,
+    more: Sequence[str] = (),
 ) -> Iterator[Up]:
     """Yields as soon as it is spawned. `pool` and `function` are the two resources' specs."""
     function = {"pool": "pool", "idleTimeout": "never", "scale": {"max": 1}, **function}
@@ -83,7 +87,7 @@ def hotseat_up(
     while api_port == port:
         api_port = free_port()
     command = [*_HOTSEAT, "up", "--host", HOST, "--port", str(port), "--api-port", str(api_port)]
-    command += ["--workers", str(workers), "--shutdown-timeout", "2s"]
+    command += ["--workers", str(workers), "--shutdown-timeout", "2s", *more]
     child = None
     spawned_at = time.perf_counter()
     try:

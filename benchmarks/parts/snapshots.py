@@ -1,4 +1,4 @@
-"""Saving and restoring a workspace through a registry, beside `tar | zstd` and a plain transfer."""
+"""Hibernating and waking a seat through a registry, beside `tar | zstd` and a plain transfer."""
 
 import asyncio
 import hashlib
@@ -13,15 +13,17 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from statistics import median
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import uvloop
 
+from benchmarks.calling import addressed, get
 from benchmarks.errors import CannotMeasure
 from benchmarks.figures import MIB, Figure, Run
+from benchmarks.up import Up, hotseat_up
 from hotseat.snapshots.stores.protocol import Blobs, Layer
 from hotseat.snapshots.stores.registry import RegistryStore
-from hotseat.snapshots.workspace import Saved, restore, save
+from hotseat.snapshots.workspace import Saved, save
 
 _MAX_BYTES = 1024 * MIB
 _LARGE_FILES = 4
@@ -29,6 +31,15 @@ _LARGE_FILE_BYTES = 25_000_000
 _SMALL_FILES = 20_000
 _EDIT_BYTES = 3000
 _PEER = "tar, zstd"
+_APP = """\
+import shutil, urllib.parse
+
+def app(environ, start_response):
+    if source := urllib.parse.unquote(environ["QUERY_STRING"]):
+        shutil.copytree(source, "data")
+    start_response("200 OK", [])
+    return []
+"""
 
 
 def measure(run: Run) -> list[Figure]:
@@ -38,11 +49,15 @@ def measure(run: Run) -> list[Figure]:
 
     if not (shutil.which("tar") and shutil.which("zstd")):
         raise CannotMeasure("tar and zstd must be on PATH")
+    function = {"code": {"inline": _APP}, "state": "workspace"}
     with Registry(run.folder) as registry:
-        return uvloop.run(_measure(run, registry.url))
+        (config := run.folder / "config.json").write_text("{}")
+        more = ["--registry", registry.url, "--registry-config", str(config)]
+        with hotseat_up(run.folder, {}, function, more=more) as up:
+            return uvloop.run(_measure(run, up, registry.url))
 
 
-async def _measure(run: Run, url: str) -> list[Figure]:
+async def _measure(run: Run, up: Up, url: str) -> list[Figure]:
     store = RegistryStore.at(url)
     figures: list[Figure] = []
     try:
@@ -53,15 +68,18 @@ async def _measure(run: Run, url: str) -> list[Figure]:
             times_ms = defaultdict(list)
             for turn in range(2 if run.quick else 5):
                 label = f"bench-{len(figures)}-{turn}"
-                ours = _Ours(source, run.folder / label, store.repository(label))
+                seat = _Seat(up, source, label)
                 plain = _Plain(source, run.folder / f"plain-{label}", url)
-                sides: list[_Ours | _Plain] = [plain, ours] if turn % 2 else [ours, plain]
+                sides: list[_Seat | _Plain] = [plain, seat] if turn % 2 else [seat, plain]
                 for side in sides:
-                    times_ms["save", side is ours].append(await _time_ms(side.save))
-                    times_ms["restore", side is ours].append(await _time_ms(side.restore))
-            for step in ("save", "restore"):
+                    for step, work in (("hibernate", side.save), ("wake", side.restore)):
+                        _await_rest(up)
+                        times_ms[step, side is seat].append(await _time_ms(work))
+            for step in ("hibernate", "wake"):
                 value, peer = median(times_ms[step, True]), median(times_ms[step, False])
                 figures.append(Figure(f"{name}: {step}", "ms", value, _PEER, peer, max_ratio))
+            ours = _Saves(source, run.folder / label, store.repository(label))
+            await ours.save()
             figures.append(Figure(f"{name}: save, unchanged", "ms", await _time_ms(ours.save)))
             for edit, replaced in (("overwrite", _EDIT_BYTES), ("insertion", 0)):
                 if fill is _large:
@@ -74,13 +92,20 @@ async def _measure(run: Run, url: str) -> list[Figure]:
     return figures
 
 
+def _await_rest(up: Up) -> None:
+    """A saved workspace is removed afterwards, which would slow whatever is timed next."""
+    up.await_warm(2)
+    up.child.until("a clean folder", lambda: not any(up.folder.glob(".hotseat/workspaces/*")))
+    os.sync()
+
+
 async def _time_ms(step: Callable[[], Awaitable[object]]) -> float:
     start = time.perf_counter()
     await step()
     return (time.perf_counter() - start) * 1000
 
 
-async def _share_sent(ours: "_Ours", file: Path, replaced_bytes: int) -> float:
+async def _share_sent(ours: "_Saves", file: Path, replaced_bytes: int) -> float:
     data = file.read_bytes()
     at = random.randrange(len(data) - _EDIT_BYTES)
     file.write_bytes(data[:at] + random.randbytes(_EDIT_BYTES) + data[at + replaced_bytes :])
@@ -105,11 +130,30 @@ def _small(folder: Path) -> None:
         (parent / f"module-{number}.py").write_bytes(_text(random.randrange(200, 8000)))
 
 
-class _Ours:
+class _Seat:
+    """From the command to its confirmation, and from the next request to its response."""
+
+    def __init__(self, up: Up, source: Path, tenant: str) -> None:
+        self._up, self._tenant = up, tenant
+        up.await_warm(2)
+        get(up.port, f"/?{quote(str(source))}", addressed(tenant))
+
+    async def save(self) -> None:
+        self._up.ask("POST", "seats/hibernate", self._tenant)
+
+    async def restore(self) -> None:
+        start = get(self._up.port, "/", addressed(self._tenant)).headers["X-Hotseat-Start"]
+        if start != "woken":
+            raise CannotMeasure(f'X-Hotseat-Start was "{start}", not "woken"')
+
+
+class _Saves:
+    """One folder, saved again and again."""
+
     def __init__(self, source: Path, folder: Path, blobs: Blobs) -> None:
         self._source, self._folder, self._blobs = source, folder, blobs
         self._layers: tuple[Layer, ...] = ()
-        (folder / "restored").mkdir(parents=True)
+        folder.mkdir()
 
     async def save(self) -> Saved:
         saved = await save(
@@ -121,10 +165,6 @@ class _Ours:
         )
         self._layers = saved.layers
         return saved
-
-    async def restore(self) -> None:
-        target, scratch = self._folder / "restored", self._folder / "restoring"
-        await restore(self._layers, self._blobs, target, scratch=scratch, max_bytes=_MAX_BYTES)
 
 
 class _Plain:

@@ -120,10 +120,17 @@ def test_the_snapshot_is_of_the_still_instant_which_waits_for_no_store(seat, sma
     async def still():
         seat.write("big", noise(8 * MIB))
         instants.append(described(seat.workspace))
+        push, over = seat.blobs.push, asyncio.Event()
+
+        async def hang(*arguments):
+            await over.wait()
+            await push(*arguments)
+
         with pytest.MonkeyPatch.context() as patch:
-            for call in ("has", "push", "pull"):
-                patch.setattr(seat.blobs, call, None)
+            for call, stand_in in (("has", None), ("push", hang), ("pull", None)):
+                patch.setattr(seat.blobs, call, stand_in)
             yield
+        over.set()
         seat.write("a", b"after")
         seat.write("big", b"after")
 

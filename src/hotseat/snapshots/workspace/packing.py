@@ -39,7 +39,8 @@ class Packer:
         self._work = work
         self._block = bytearray()
         self._held: IO[bytes] | None = None
-        self._held_lengths: list[int] = []
+        self._held_lengths: collections.deque[int] = collections.deque()
+        self._held_offset = 0
         self._queue: collections.deque[Future[None]] = collections.deque()
         self._writer = _Writer(worker, blobs, work, address, salted)
         self._thread = ThreadPoolExecutor(1, "snapshot")
@@ -51,23 +52,24 @@ class Packer:
         self.address += len(data)
         if len(self._block) >= _BLOCK_BYTES:
             block, self._block = self._block, bytearray()
-            if self._held:
+            while self._held and self._held_lengths and self._has_room():
+                self._compress_held(self._held)
+            if self._held and (self._held_lengths or not self._has_room()):
                 self._held.write(block)
                 self._held_lengths.append(len(block))
             else:
                 self._compress(block)
 
     def hold(self) -> None:
-        """Until `release`, chunks are only written to disk, and nothing waits for the store."""
+        """Until `release` nothing waits for the store: what it is not ready for goes to disk."""
         held = tempfile.TemporaryFile(dir=self._work)  # noqa: SIM115
         self._held = self._worker.cleanup.enter_context(held)
 
     def release(self) -> None:
         if held := self._held:
             self._held = None
-            held.seek(0)
-            for length in self._held_lengths:
-                self._compress(held.read(length))
+            while self._held_lengths:
+                self._compress_held(held)
             held.close()
 
     def finish(self) -> list[tuple[Pack, Layer]]:
@@ -76,6 +78,15 @@ class Packer:
         while self._queue:
             self._queue.popleft().result()
         return self._writer.finish()
+
+    def _has_room(self) -> bool:
+        return len(self._queue) < _QUEUED_BLOCKS or self._queue[0].done()
+
+    def _compress_held(self, held: IO[bytes]) -> None:
+        held.flush()
+        block = os.pread(held.fileno(), self._held_lengths.popleft(), self._held_offset)
+        self._held_offset += len(block)
+        self._compress(block)
 
     def _compress(self, block: bytes | bytearray) -> None:
         self._worker.check()
