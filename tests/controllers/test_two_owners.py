@@ -83,4 +83,7 @@ def test_a_seat_that_both_wake_and_both_hibernate_has_one_pod_and_keeps_its_stat
                 assert 200 in [*threads.map(hibernate, APART)]
 
         assert max(claimed.answers) == 1
+        until(lambda: not fleet.stored_pods("hotseat.dev/seat"))
+        leases = f"/apis/coordination.k8s.io/v1/namespaces/{fleet.namespace}/leases"
+        assert fleet.lab.items(leases) == []
         fleet.pods.run(place.close())

@@ -217,3 +217,37 @@ def test_a_hibernation_counts_as_one_of_the_states_that_are_kept(server):
     states = seat.command("GET", "snapshots").json["items"]
 
     assert [state["tag"].partition("-")[0] for state in states] == ["4", "3", "2"]
+
+
+COUNTING = """
+import gc, signal
+
+def count(*_):
+    gc.collect()
+    keys = sum(type(each).__name__ == "SeatKey" for each in gc.get_objects())
+    print("seats remembered:", keys, flush=True)
+
+signal.signal(signal.SIGUSR1, count)
+"""
+
+
+def test_a_controller_remembers_nothing_of_a_seat_that_sleeps(up):
+    files = {"counting/sitecustomize.py": COUNTING}
+    server = up(pool(), counter(), files=files, env={"PYTHONPATH": "counting"})
+
+    def remembered():
+        before = server.output.count("seats remembered:")
+        server.process.send_signal(signal.SIGUSR1)
+        until(lambda: server.output.count("seats remembered:") > before)
+        return int(server.output.rpartition("seats remembered:")[2].split()[0])
+
+    seats = [Seat(server, f"tenant-{number}") for number in range(10)]
+    for seat in seats:
+        seat.add()
+    assert remembered() >= 10
+
+    for seat in seats:
+        seat.hibernate()
+
+    # A thread or a task may still hold its last piece of work.
+    until(lambda: remembered() <= 2)

@@ -120,6 +120,7 @@ class SeatBook:
 
     def forget(self, key: SeatKey) -> None:
         self.habits.set_alarm(key)
+        self.queue.cancel_timer(key)
         del self._seats[key.function][key.tenant]
         if not self._seats[key.function]:
             del self._seats[key.function]

@@ -51,20 +51,20 @@ class WorkQueue(Generic[K]):
         due = loop.time() + seconds
         if key in self._timers and self._timers[key][0] <= due:
             return
-        self._cancel_timer(key)
+        self.cancel_timer(key)
         # The loop's clock counts milliseconds, and a timer that fires early would spin.
         self._timers[key] = due, loop.call_later(seconds + 0.001, self.add, key)
 
     async def close(self) -> None:
         self._closed = True
         for key in list(self._timers):
-            self._cancel_timer(key)
+            self.cancel_timer(key)
         tasks = list(self._running.values())
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _cancel_timer(self, key: K) -> None:
+    def cancel_timer(self, key: K) -> None:
         if key in self._timers:
             self._timers.pop(key)[1].cancel()
 
@@ -72,7 +72,7 @@ class WorkQueue(Generic[K]):
         try:
             async with self._worker:
                 self._dirty.remove(key)
-                self._cancel_timer(key)
+                self.cancel_timer(key)
                 await self._reconcile(key)
         except Exception as error:
             wait = self._retry_seconds.get(key, _FIRST_RETRY_SECONDS)
