@@ -143,13 +143,21 @@ class Fleet:
         )
 
     def await_warm(self, count):
-        """Until every controller knows of that many warm instances. Returns their names."""
-        for role in self.controllers.values():
-            if role.process.poll() is None:
-                until(lambda role=role: len(self.instances(role, "Warm")) == count, 60)
-                until(lambda role=role: self.items(role, "functions"))
-                seen = self.instances(role, "Warm")
-        return {instance["name"] for instance in seen}
+        """Until every controller knows of the same warm instances, that many. Returns their names.
+
+        Controllers that start together may each fill the pool, so no other may be unclaimed.
+        """
+        running = [role for role in self.controllers.values() if role.process.poll() is None]
+
+        def agreed():
+            pods = self.stored_pods("%21hotseat.dev/seat")
+            names = {pod["metadata"]["name"] for pod in pods}
+            views = ({i["name"] for i in self.instances(role, "Warm")} for role in running)
+            return len(names) == count and all(view == names for view in views) and [names]
+
+        for role in running:
+            until(lambda role=role: self.items(role, "functions"))
+        return until(agreed, 60)[0]
 
     def stored_pods(self, selector=""):
         return self.lab.items(f"/api/v1/namespaces/{self.namespace}/pods?labelSelector={selector}")
