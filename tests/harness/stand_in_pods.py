@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import random
 import socket
 import threading
@@ -30,7 +31,9 @@ class StandInPods:
         self._names = {}
         self._addresses = {}
         self._numbers = itertools.count(1)
-        self._network = random.randrange(1, 255)
+        # Tests that run side by side must not draw the same addresses.
+        worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+        self._network = random.randrange(1 + worker % 16, 255, 16)
         self.loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
 

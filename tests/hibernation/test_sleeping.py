@@ -220,12 +220,12 @@ def test_a_hibernation_counts_as_one_of_the_states_that_are_kept(server):
 
 
 COUNTING = """
-import gc, signal
+import gc, os, signal
 
 def count(*_):
     gc.collect()
     keys = sum(type(each).__name__ == "SeatKey" for each in gc.get_objects())
-    print("seats remembered:", keys, flush=True)
+    os.write(1, b"seats remembered: %d " % keys)
 
 signal.signal(signal.SIGUSR1, count)
 """
