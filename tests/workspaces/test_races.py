@@ -138,10 +138,11 @@ def test_a_link_planted_during_a_restore_is_not_written_through(seat, outside, a
 @pytest.mark.parametrize("call", ["push", "pull"])
 def test_a_transfer_cancelled_while_the_store_hangs_leaves_nothing(seat, call):
     seat.write("a")
-    seat.write("b", random.randbytes(18 * MIB))
+    seat.write("b", random.randbytes(24 * MIB))
     if call == "pull":
         seat.save()
         seat = seat.successor()
+        assert len(seat.layers) > 3, "the pack that hangs must not be the last, with the index"
     real_pull = seat.blobs.pull
 
     async def scenario():
