@@ -18,7 +18,6 @@ from hotseat.model.resources import (
     Pool,
     PoolSpec,
 )
-from hotseat.model.rules import _NOT_IN_THIS_RELEASE
 from hotseat.model.values import Scalar, default_of, to_plain
 
 MARK = "<!-- The rest of this page is written by docs/generate.py. -->\n"
@@ -62,35 +61,30 @@ def _type_name(info: inspect.Type) -> str:
 def _default(value: object) -> str:
     if value is msgspec.NODEFAULT:
         return "required"
-    if value in (None, (), {}):
+    if value in (None, (), {}, msgspec.UNSET):
         return ""
     return "`{}`".format(json.dumps(to_plain(value)).replace('"', ""))
 
 
-def _fields(kind: type, struct: type[msgspec.Struct], prefix: str = "") -> Iterator[Sequence[str]]:
+def _fields(struct: type[msgspec.Struct], prefix: str = "") -> Iterator[Sequence[str]]:
     for field in msgspec.structs.fields(struct):
         info, path = inspect.type_info(field.type), prefix + field.encode_name
         bare = _bare(info)
-        notes = [(getattr(info, "extra_json_schema", None) or {}).get("description", "")]
-        refused = [r for r in _NOT_IN_THIS_RELEASE if r[:2] == (kind, path)]
-        if refused:
-            what = ", ".join(r[3] for r in refused)
-            notes.append(f"**Refused in this release:** {what}; {refused[0][4]}.")
-        meaning = " ".join(filter(None, notes))
+        meaning = (getattr(info, "extra_json_schema", None) or {}).get("description", "")
         if not isinstance(bare, inspect.StructType):
             yield f"`{path}`", _type_name(bare), _default(default_of(field)), meaning
-        elif notes[0]:
+        elif meaning:
             yield f"`{path}`", _type_name(bare), "", meaning
         if isinstance(bare, inspect.VarTupleType):
             bare, path = _bare(bare.item_type), f"{path}[]"
         if isinstance(bare, inspect.StructType):
-            yield from _fields(kind, bare.cls, f"{path}.")
+            yield from _fields(bare.cls, f"{path}.")
 
 
 def _resources() -> Iterator[str]:
     for kind, spec in ((Pool, PoolSpec), (Function, FunctionSpec), (Hibernation, HibernationSpec)):
         yield f"## {kind.__name__}\n\n{kind.__doc__}\n"
-        yield _table(("Field of `spec`", "Type", "Default", "Meaning"), _fields(kind, spec))
+        yield _table(("Field of `spec`", "Type", "Default", "Meaning"), _fields(spec))
 
 
 def _commands() -> Iterator[str]:

@@ -10,7 +10,6 @@ import click
 
 from hotseat.cli.main import hotseat
 from hotseat.model import manifest
-from hotseat.model.rules import _NOT_IN_THIS_RELEASE
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,13 +21,6 @@ def first_block(page, language):
 def test_the_reference_pages_match_the_code():
     for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["pages"]().items():
         assert path.read_text() == text, "run .venv/bin/python docs/generate.py"
-
-
-def test_every_field_that_this_release_refuses_is_marked():
-    page = (ROOT / "docs/resources.md").read_text()
-
-    for _, field, *_ in _NOT_IN_THIS_RELEASE:
-        assert re.search(rf"^\| `{field}` .*Refused", page, re.MULTILINE), field
 
 
 def test_every_option_has_a_variable():

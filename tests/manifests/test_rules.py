@@ -120,22 +120,6 @@ def test_a_method_is_one_token():
 
 
 @pytest.mark.parametrize(
-    ("kind", "text"),
-    [
-        *((Pool, f"runtime: {runtime}") for runtime in ("sandbox", "skipper", "fission")),
-        (Pool, "isolation: bubblewrap"),
-        (Pool, "memorySnapshots: true"),
-        (Function, "auth: token"),
-        (Function, "state: memory"),
-    ],
-)
-def test_what_this_release_cannot_honour_is_refused(kind, text):
-    ((field, message),) = rules.mistakes(build(kind, text))
-    assert field.startswith(f"spec.{text.split(':')[0]}")
-    assert message.startswith("this release does not have")
-
-
-@pytest.mark.parametrize(
     ("runtime", "text", "wrong"),
     [
         ("python", "code: {path: a}, env: {A: b}", ""),

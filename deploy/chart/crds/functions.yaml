@@ -152,6 +152,8 @@ spec:
                     minimum: 1
                     maximum: 1000000
               auth:
+                description: '`token`: a request needs a token, which names its tenant. Always for a
+                  sandbox.'
                 type: string
                 enum:
                 - none
@@ -207,7 +209,8 @@ spec:
                 pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)|(([0-9]+(\.[0-9]*)?|\.[0-9]+) ?(ms|[dhms]) ?)+|never|auto)$
                 minimum: 0
               state:
-                description: '`workspace`: a seat''s files outlive its one instance.'
+                description: 'What outlives a seat''s one instance. Default: `none`; `workspace` for
+                  a sandbox.'
                 type: string
                 enum:
                 - none

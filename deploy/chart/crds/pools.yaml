@@ -137,18 +137,21 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(m|[kMGT]|[KMGT]i)?$
                     minimum: 0
               isolation:
-                description: What keeps instances apart.
+                description: 'On one machine: what keeps instances apart. Default: `bubblewrap` for
+                  a sandbox.'
                 type: string
                 enum:
                 - none
                 - bubblewrap
               network:
-                description: On Kubernetes, by a network policy. Not enforced on one machine.
+                description: 'Under `bubblewrap` and on Kubernetes. Default: `outbound`; `none` for
+                  a sandbox.'
                 type: string
                 enum:
                 - outbound
                 - none
               memorySnapshots:
+                description: 'Lets its functions use `state: memory`.'
                 type: boolean
               image:
                 description: For Kubernetes; ignored on one machine.

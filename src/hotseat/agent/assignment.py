@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance
-from hotseat.model.resources import Code, Program, Runtime
+from hotseat.model.resources import SANDBOX_MODULE, Code, Program, Runtime
 from hotseat.snapshots.keeping import require_untouched
 from hotseat.wire import assigning
 from hotseat.wire.control import Answer, Assignment, InstanceFolder
@@ -53,11 +53,11 @@ async def assign(
     ask: Ask,
 ) -> None:
     """Return once the instance serves this program. Raises StartFailed."""
-    if instance.runtime is Runtime.HTTP and not instance.epoch:
+    if instance.runtime.starts_warm and not instance.epoch:
         require_untouched(folder)  # For a stateful one, the restore has seen to it.
     if program.code is not None:
         await _place(program.code, folder, source, stateful=instance.epoch > 0)
-    if instance.runtime is Runtime.HTTP:
+    if instance.runtime.starts_warm:
         return
     try:
         answer = await ask(folder, _assignment(instance, program, env, folder))
@@ -94,7 +94,7 @@ def _assignment(
     instance: Instance, program: Program, env: dict[str, str], folder: InstanceFolder
 ) -> Assignment:
     assert instance.claim is not None
-    seat = instance.claim.seat
+    seat, sandbox = instance.claim.seat, instance.runtime is Runtime.SANDBOX
     extra_paths = program.code.python_path if program.code else ()
     return Assignment(
         secret=instance.claim.secret,
@@ -106,7 +106,7 @@ def _assignment(
             "HOTSEAT_TENANT": seat.tenant,
             "HOTSEAT_FUNCTION": seat.function.name,
         },
-        handler=program.handler or DEFAULT_HANDLER,
+        handler=f"{SANDBOX_MODULE}:app" if sandbox else program.handler or DEFAULT_HANDLER,
         python_path=[os.path.normpath(os.path.join(folder.code, p)) for p in (".", *extra_paths)],
         command=list(program.command),
         stateful=instance.epoch > 0,

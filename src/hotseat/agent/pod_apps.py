@@ -149,4 +149,11 @@ class _Http(App):
 
 _LISTEN_EVERYWHERE = "in a pod it is called from outside, so make it listen on 0.0.0.0"
 
-APPS: dict[Runtime, type[App]] = {Runtime.PYTHON: _Python, Runtime.EXEC: _Exec, Runtime.HTTP: _Http}
+APPS: dict[Runtime, type[App]] = {
+    Runtime.PYTHON: _Python,
+    Runtime.EXEC: _Exec,
+    Runtime.HTTP: _Http,
+    Runtime.SANDBOX: _Python,
+    Runtime.SKIPPER: _Http,
+    Runtime.FISSION: _Http,
+}

@@ -1,15 +1,16 @@
 """What the admin API is a front for."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from hotseat.api.code_shelves import CodeShelf
 from hotseat.backends.protocols import Instances, Store
-from hotseat.model.keys import SeatKey
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatReport
+from hotseat.model.resources import Function
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
 
@@ -20,6 +21,9 @@ class LiveState(Protocol):
     A change to a seat runs on its owner, under its lock, and goes on if the caller leaves. One that
     gives text gives the tag of the confirmed snapshot.
     """
+
+    # With what follows from their pools filled in.
+    functions: Mapping[Key, Function]
 
     async def seats(self) -> list[SeatReport]:
         """Those that are awake or in trouble."""

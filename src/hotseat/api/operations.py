@@ -87,7 +87,7 @@ async def _pools(plane: ControlPlane) -> Iterable[Row]:
 
 
 async def _functions(plane: ControlPlane) -> Iterable[Row]:
-    return (Row(function, key, *key) for key, function in plane.store.watch(Function).items())
+    return (Row(function, key, *key) for key, function in plane.live.functions.items())
 
 
 async def _hibernations(plane: ControlPlane) -> Iterable[Row]:
@@ -125,11 +125,14 @@ def _find(kind: type[Resource], plane: ControlPlane, request: web.Request) -> Re
 
 
 async def _get(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
-    return respond(_find(kind, plane, request))
+    found = _find(kind, plane, request)
+    return respond(plane.live.functions[found.key] if kind is Function else found)
 
 
 async def _delete(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
     resource = _find(kind, plane, request)
+    if kind is Function:
+        resource = plane.live.functions[resource.key]
     await plane.store.delete(resource)
     left = changes.stored(plane.store, kind, resource.key)
     return respond(left if left and left.metadata.uid == resource.metadata.uid else resource)
@@ -137,7 +140,7 @@ async def _delete(kind: type[Resource], plane: ControlPlane, request: web.Reques
 
 async def _restart(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
     await changes.restart(plane.store, _find(kind, plane, request))
-    return respond(_find(kind, plane, request))
+    return await _get(kind, plane, request)
 
 
 async def _apply(plane: ControlPlane, request: web.Request) -> web.Response:

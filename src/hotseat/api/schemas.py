@@ -58,7 +58,7 @@ class Schemas:
             required.append(info.tag_field)
         for field in info.fields:
             schema = self._schema(field.type)
-            if field.default is not msgspec.NODEFAULT:
+            if field.default not in (msgspec.NODEFAULT, msgspec.UNSET):
                 schema = schema | {"default": to_plain(field.default)}
             properties[field.encode_name] = schema
         description = " ".join((info.cls.__doc__ or "").split()) or None

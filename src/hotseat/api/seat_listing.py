@@ -10,7 +10,7 @@ from hotseat.api.listing import Row, cursor_at, page, read_cursor, read_limit
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey
 from hotseat.model.reports import SeatPhase, SeatReport
-from hotseat.model.resources import Desire, Function, Hibernation
+from hotseat.model.resources import Desire, Hibernation
 from hotseat.snapshots import seat_index, sleepers
 from hotseat.snapshots.sleepers import Sleeper
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt
@@ -123,7 +123,7 @@ class _Search:
         keys = set(await sleepers.functions(store))
         if "tenant" in self._query:
             # A snapshot that was copied in with another tool is in no index until it wakes.
-            keys |= {k for k, f in self._plane.store.watch(Function).items() if f.spec.stateful}
+            keys |= {k for k, f in self._plane.live.functions.items() if f.spec.stateful}
         chosen = (k for k in keys if namespace in (None, k.namespace) and name in (None, k.name))
         return sorted(chosen, key=_entry)
 
@@ -159,13 +159,13 @@ class _Search:
         return _row(report, _place(seat))
 
     def _remark(self, seat: SeatKey) -> str:
-        if seat.function not in self._plane.store.watch(Function):
+        if seat.function not in self._plane.live.functions:
             return 'its function is gone; "hotseat delete function --purge" removes its snapshots'
         return f'held by Hibernation "{self._holds[seat]}"' if seat in self._holds else ""
 
 
 def _is_stateful(plane: ControlPlane, key: Key) -> bool:
-    function = plane.store.watch(Function).get(key)
+    function = plane.live.functions.get(key)
     return function is None or function.spec.stateful
 
 

@@ -128,7 +128,7 @@ async def _import(plane: ControlPlane, request: web.Request) -> web.Response:
 
 async def _history(plane: ControlPlane, seat: SeatKey) -> History | None:
     """Merely looking must not make an installation take up a store, or need one."""
-    function = plane.store.watch(Function).get(seat.function)
+    function = plane.live.functions.get(seat.function)
     if (function and function.spec.stateful) or await plane.vault.in_use():
         return await plane.vault.history(seat)
     return None

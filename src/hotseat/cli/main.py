@@ -23,11 +23,14 @@ _COMMANDS = {
     "restart": "changing",
     "invoke": "calling",
     "logs": "calling",
+    "exec": "sandboxes",
+    "cp": "sandboxes",
     "hibernate": "sleeping",
     "wake": "sleeping",
     "fork": "sleeping",
     "snapshot": "snapshots",
     "replay": "replay",
+    "import": "importing",
     "controller": "controller",
     "router": "router",
     "agent": "agent",
@@ -36,13 +39,15 @@ _COMMANDS = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        folder = os.path.dirname(__file__)
+        return [name for name, at in _COMMANDS.items() if os.path.exists(f"{folder}/{at}.py")]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"hotseat.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        # Some names are Python's own.
+        command: click.Command = getattr(module, cmd_name, None) or getattr(module, f"{cmd_name}_")
         return command
 
 

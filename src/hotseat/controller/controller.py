@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from time import monotonic
 
@@ -20,9 +20,10 @@ from hotseat.controller.sleep.forwarding import Forwarder
 from hotseat.controller.sleep.hibernations import Hibernations
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
-from hotseat.model.keys import SeatKey
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
+from hotseat.model.resources import Function
 from hotseat.model.values import now
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.wire.gossip import Command, Verb
@@ -34,6 +35,7 @@ class Controller:
     def __init__(self, world: World, mesh: Mesh, hibernation_workers: int) -> None:
         self.world = world
         self.mesh = mesh
+        self.functions: Mapping[Key, Function] = world.functions
         pools = Pools(world, mesh)
         rollouts = Rollouts(world, pools, mesh)
         self._seats = Seats(world, pools, rollouts, mesh)

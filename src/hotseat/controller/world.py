@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from hotseat.backends.protocols import Conflict, Instances, Meter, Store
+from hotseat.controller.settling import settled_functions
 from hotseat.decisions.pools import MAX_STARTING
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
-from hotseat.model.resources import Code, Desire, Function, Hibernation, Pool, Program
+from hotseat.model.resources import Code, Desire, Hibernation, Pool, Program
 from hotseat.model.values import now
 from hotseat.snapshots.keeping import Keeper
 from hotseat.snapshots.vault import Vault
@@ -62,7 +63,7 @@ class World:
         self._keeper = keeper
         self.vault = vault or Vault(store, None)
         self.pools = store.watch(Pool)
-        self.functions = store.watch(Function)
+        self.functions = settled_functions(store)
         self.instances = backend.watch()
         self.in_pool = self.instances.index(lambda i: i.pool)
         self.in_phase = self.instances.index(lambda i: (i.pool, i.phase))

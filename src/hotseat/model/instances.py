@@ -92,7 +92,7 @@ class Instance(Value, frozen=True, kw_only=True):
     @property
     def gated(self) -> bool:
         """Whether the server has a gate of its own, which every request passes."""
-        return self.runtime is Runtime.PYTHON
+        return self.runtime.hosted
 
     @property
     def gate(self) -> int | None:

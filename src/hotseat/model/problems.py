@@ -12,6 +12,7 @@ class ErrorCode(enum.StrEnum):
     BAD_REQUEST = "bad-request"
     BAD_TENANT = "bad-tenant"
     UNAUTHENTICATED = "unauthenticated"
+    FORBIDDEN = "forbidden"
     UNKNOWN_FUNCTION = "unknown-function"
     NOT_FOUND = "not-found"
     METHOD_NOT_ALLOWED = "method-not-allowed"
@@ -32,6 +33,7 @@ _STATUS = {
     ErrorCode.BAD_REQUEST: 400,
     ErrorCode.BAD_TENANT: 400,
     ErrorCode.UNAUTHENTICATED: 401,
+    ErrorCode.FORBIDDEN: 403,
     ErrorCode.UNKNOWN_FUNCTION: 404,
     ErrorCode.NOT_FOUND: 404,
     ErrorCode.METHOD_NOT_ALLOWED: 405,

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey
 from hotseat.model.values import Duration, IdleTimeout, Lifetime, Quantity, without_defaults
@@ -18,11 +19,18 @@ SOURCE_FILE = "hotseat.dev/source-file"
 # Holds a deleted resource until the controller has done what its deletion asks for.
 FINALIZER = "hotseat.dev/cleanup"
 
+# A sandbox is a Python instance that preloads this module and is assigned its application.
+SANDBOX_MODULE = "hotseat.runtime.sandbox.app"
+
 DEFAULT_EXCLUDE = (".git", ".venv", ".env", "__pycache__")
 
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 PositiveCount = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
+# The default of a field that is another for a sandbox.
+BY_RUNTIME: Any = msgspec.UNSET
 
 
 def _doc(text: str) -> Meta:
@@ -46,6 +54,16 @@ class Runtime(enum.StrEnum):
     SANDBOX = "sandbox"
     SKIPPER = "skipper"
     FISSION = "fission"
+
+    @property
+    def hosted(self) -> bool:
+        """Whether the server is Hotseat's own, in Python, with a gate inside it."""
+        return self in (Runtime.PYTHON, Runtime.SANDBOX)
+
+    @property
+    def starts_warm(self) -> bool:
+        """Whether the server is the pool's `command`, which listens before any claim."""
+        return self in (Runtime.HTTP, Runtime.SKIPPER, Runtime.FISSION)
 
 
 class Isolation(enum.StrEnum):
@@ -153,14 +171,33 @@ class PoolSpec(Value, frozen=True, kw_only=True):
         Duration, _doc("For an instance to turn warm, and again for a function to start in it.")
     ] = Duration("60s")
     resources: Resources = Resources()
-    isolation: Annotated[Isolation, _doc("What keeps instances apart.")] = Isolation.NONE
+    isolation: Annotated[
+        Isolation,
+        _doc("On one machine: what keeps instances apart. Default: `bubblewrap` for a sandbox."),
+    ] = BY_RUNTIME
     network: Annotated[
-        Network, _doc("On Kubernetes, by a network policy. Not enforced on one machine.")
-    ] = Network.OUTBOUND
-    memory_snapshots: bool = False
+        Network,
+        _doc("Under `bubblewrap` and on Kubernetes. Default: `outbound`; `none` for a sandbox."),
+    ] = BY_RUNTIME
+    memory_snapshots: Annotated[bool, _doc("Lets its functions use `state: memory`.")] = False
     image: Annotated[str | None, _doc("For Kubernetes; ignored on one machine.")] = None
     pod_template: Annotated[dict[str, Any], _doc("For Kubernetes; ignored on one machine.")] = {}
     restarted_at: RestartedAt = None
+
+    def __post_init__(self) -> None:
+        for name, default in self.own_defaults().items():
+            if getattr(self, name) is BY_RUNTIME:
+                msgspec.structs.force_setattr(self, name, default)
+
+    @property
+    def preloaded(self) -> list[str]:
+        sandbox = self.runtime is Runtime.SANDBOX
+        return [*self.preload, SANDBOX_MODULE] if sandbox else list(self.preload)
+
+    def own_defaults(self) -> dict[str, object]:
+        if self.runtime is Runtime.SANDBOX:
+            return {"isolation": Isolation.BUBBLEWRAP, "network": Network.NONE}
+        return {"isolation": Isolation.NONE, "network": Network.OUTBOUND}
 
 
 class Code(Value, frozen=True, kw_only=True):
@@ -262,7 +299,10 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
         bool | None, _doc("Reachable by header and `/fn/`. Default: only without routes.")
     ] = None
     tenants: Tenants = Tenants()
-    auth: Auth = Auth.NONE
+    auth: Annotated[
+        Auth,
+        _doc("`token`: a request needs a token, which names its tenant. Always for a sandbox."),
+    ] = Auth.NONE
     concurrency: Annotated[
         Count, _doc("Most requests in one instance at once, over all routers. 0 is no limit.")
     ] = 0
@@ -274,9 +314,10 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
         IdleTimeout,
         _doc("A seat with no open request for this long is reaped; `auto` learns when."),
     ] = IdleTimeout("90s")
-    state: Annotated[State, _doc("`workspace`: a seat's files outlive its one instance.")] = (
-        State.NONE
-    )
+    state: Annotated[
+        State,
+        _doc("What outlives a seat's one instance. Default: `none`; `workspace` for a sandbox."),
+    ] = BY_RUNTIME
     snapshots: Snapshots = Snapshots()
     timeout: Annotated[
         Duration, _doc("Until the response begins. Streams and WebSockets are not cut by it.")
@@ -294,7 +335,7 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
 
     @property
     def stateful(self) -> bool:
-        return self.state is not State.NONE
+        return self.state in (State.WORKSPACE, State.MEMORY)
 
     @property
     def most_instances(self) -> int:
@@ -399,6 +440,12 @@ class Pool(_Resource, frozen=True, kw_only=True, tag=True):
     spec: PoolSpec = PoolSpec()
     status: PoolStatus = PoolStatus()
 
+    @property
+    def sandboxes(self) -> bool:
+        """Whether an instance that it starts may be a sandbox."""
+        versions = self, self.status.last_good
+        return any(each and each.spec.runtime is Runtime.SANDBOX for each in versions)
+
 
 class Function(_Resource, frozen=True, kw_only=True, tag=True):
     """What callers address: a pool, optional code, and a policy."""
@@ -407,6 +454,10 @@ class Function(_Resource, frozen=True, kw_only=True, tag=True):
 
     spec: FunctionSpec
     status: FunctionStatus = FunctionStatus()
+
+    @property
+    def pool(self) -> Key:
+        return Key(self.metadata.namespace, self.spec.pool)
 
 
 class Hibernation(_Resource, frozen=True, kw_only=True, tag=True):
@@ -449,7 +500,17 @@ def as_manifest(resource: Resource) -> dict[str, Any]:
 def respecified(old: Resource, new: Resource) -> bool:
     """Whether the spec has changed, or the resource was deleted and made anew unseen."""
     before, after = old.metadata, new.metadata
-    return (before.uid, before.generation) != (after.uid, after.generation)
+    same_generation = (before.uid, before.generation) == (after.uid, after.generation)
+    return not same_generation or old.spec != new.spec
+
+
+def settled(function: Function, pool: Pool | None) -> Function:
+    """A function as it runs: with what follows from its pool's runtime filled in."""
+    spec = function.spec
+    sandbox = pool is not None and pool.sandboxes
+    if spec.state is BY_RUNTIME:
+        spec = replace(spec, state=State.WORKSPACE if sandbox and not spec.oneshot else State.NONE)
+    return replace(function, spec=replace(spec, auth=Auth.TOKEN) if sandbox else spec)
 
 
 def ready_condition(resource: Resource) -> Condition | None:

@@ -6,8 +6,7 @@ Every rule yields the dotted path of a field and a message that ends with the cu
 import ipaddress
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from hotseat.model.errors import InvalidInput
@@ -36,20 +35,7 @@ RESERVED_VARIABLES = frozenset(
     ("PORT", "HOTSEAT_CODE", "HOTSEAT_WORKSPACE", "HOTSEAT_TENANT", "HOTSEAT_FUNCTION")
 )
 
-# What the contract has and this release cannot honour: kind, field, when, what, cure.
-_NOT_IN_THIS_RELEASE: tuple[tuple[type, str, Callable[[Any], object], str, str], ...] = (
-    (Pool, "runtime", lambda s: s.runtime == "sandbox", "sandbox", "use python, http or exec"),
-    (Pool, "runtime", lambda s: s.runtime == "skipper", "skipper", "use python, http or exec"),
-    (Pool, "runtime", lambda s: s.runtime == "fission", "fission", "use python, http or exec"),
-    (Pool, "isolation", lambda s: s.isolation == "bubblewrap", "bubblewrap", "use none"),
-    (Pool, "memorySnapshots", lambda s: s.memory_snapshots, "memory snapshots", "use false"),
-    (Function, "auth", lambda s: s.auth == "token", "token authentication", "use none"),
-    (Function, "state", lambda s: s.state == "memory", "memory snapshots", "use workspace"),
-)
-
 _SMALLEST_MEMORY_BYTES = 1_000_000
-_STARTED_BY_COMMAND = (Runtime.HTTP, Runtime.SKIPPER, Runtime.FISSION)
-_HOSTED_IN_PYTHON = (Runtime.PYTHON, Runtime.SANDBOX)
 
 _LABEL = re.compile(r"[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?")
 _METHOD = re.compile(r"[-!#$%&'+.^_`|~0-9A-Z]+")
@@ -63,9 +49,6 @@ _MODULE_FILE = re.compile(r"[-\w]+(\.[-\w]+)*")
 
 def mistakes(resource: Resource) -> Mistakes:
     """What is wrong with a resource by itself. Hosts, prefixes and the like must be canonical."""
-    for kind, field, applies, what, cure in _NOT_IN_THIS_RELEASE:
-        if isinstance(resource, kind) and applies(resource.spec):
-            yield f"spec.{field}", f"this release does not have {what}; {cure}"
     if isinstance(resource, Pool):
         yield from _pool(resource.spec)
     elif isinstance(resource, Function):
@@ -95,7 +78,7 @@ def mismatches(function: FunctionSpec | Program, pool: PoolSpec) -> Mistakes:
     if pool.runtime == Runtime.PYTHON and not function.code and not function.handler:
         cure = "add code: {path: ./app}, or a handler that the pool's interpreter can import"
         yield "spec.code", f"there is nothing to run; {cure}"
-    if pool.runtime == Runtime.HTTP:
+    if pool.runtime.starts_warm:
         message = f"{its_pool}, whose servers start before the claim; use the pool's env instead"
         if function.env:
             yield "spec.env", message
@@ -129,10 +112,12 @@ def _runtime(spec: PoolSpec) -> Mistakes:
     this = f"this pool has runtime {spec.runtime}"
     if spec.runtime == Runtime.HTTP and not spec.command:
         yield "spec.command", "runtime http needs one; add command: [node, server.js]"
-    if spec.runtime not in _STARTED_BY_COMMAND and spec.command:
+    elif spec.runtime.starts_warm and not spec.command and not spec.image:
+        yield "spec.command", f"runtime {spec.runtime} needs one, or on Kubernetes an image"
+    if not spec.runtime.starts_warm and spec.command:
         cure = "move it to the function" if spec.runtime == Runtime.EXEC else "remove it"
         yield "spec.command", f"{this}; {cure}, or set runtime: http"
-    if spec.runtime not in _HOSTED_IN_PYTHON:
+    if not spec.runtime.hosted:
         if spec.python:
             yield "spec.python", f"{this}; remove it, or set runtime: python"
         if spec.preload:

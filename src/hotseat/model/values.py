@@ -150,10 +150,11 @@ def without_defaults(value: object) -> Any:
         return [without_defaults(item) for item in value]
     if not isinstance(value, msgspec.Struct):
         return to_plain(value)
+    own: dict[str, object] = getattr(value, "own_defaults", dict)()
     return {
         json_name: without_defaults(getattr(value, name))
         for name, json_name, default in _fields(type(value))
-        if getattr(value, name) != default
+        if getattr(value, name) != own.get(name, default)
     }
 
 

@@ -16,6 +16,8 @@ from typing import Any, NotRequired, TypedDict
 CLAIM_HEADER = b"x-hotseat-claim"
 REFUSED_HEADER = b"x-hotseat-refused"
 GATE_VARIABLE = "HOTSEAT_GATE"
+# From a router that has verified a token: `seat`, or a port's number if it is good only for that.
+GRANT_HEADER = b"x-hotseat-grant"
 
 _MAX_SOCKET_PATH_BYTES = 100
 

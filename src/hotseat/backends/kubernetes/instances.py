@@ -23,7 +23,7 @@ from hotseat.model.errors import HotseatError, NoCapacity, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
-from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion, Runtime
+from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion
 from hotseat.model.values import now, to_json
 from hotseat.reconcile.cache import Cache
 
@@ -271,7 +271,7 @@ class KubernetesInstances:
             runtime=spec.runtime,
             readiness_path=spec.readiness_path,
             created_at=now(),
-            gate_port=None if spec.runtime is Runtime.PYTHON else GATE_PORT,
+            gate_port=None if spec.runtime.hosted else GATE_PORT,
         )
         ours = {**MANAGED_BY, pods.POOL_LABEL: pool.name, pods.REVISION_LABEL: version.revision}
         owner = {"apiVersion": API_VERSION, "kind": "Pool", "name": pool.name, "uid": uid}

@@ -116,12 +116,12 @@ def _pod(name: str, pool: Key, spec: PoolSpec, settings: PodSettings, grace: int
 
 def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
     command = _command(spec, grace)
-    if spec.runtime is not Runtime.PYTHON and not spec.image:
+    if not spec.runtime.hosted and not spec.image:
         raise StartFailed(
             "its pool names no image",
             f"on Kubernetes, runtime {spec.runtime} runs in an image of yours; add spec.image",
         )
-    in_workspace = spec.runtime is not Runtime.HTTP
+    in_workspace = not spec.runtime.starts_warm
     env = {
         **({"HOME": _FOLDER.workspace} if in_workspace else {}),
         **spec.env,
@@ -146,7 +146,7 @@ def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
 
 
 def _command(spec: PoolSpec, grace: int) -> list[str]:
-    if spec.runtime is Runtime.HTTP:
+    if spec.runtime.starts_warm:
         return [
             "".join(piece.text if piece.name else _literal(piece.text) for piece in pieces(word))
             for word in spec.command
@@ -154,18 +154,14 @@ def _command(spec: PoolSpec, grace: int) -> list[str]:
     if spec.runtime is Runtime.EXEC:
         others = [f"{name}={value}" for name, value in spec.env.items() if not is_shell_name(name)]
         words = ["/bin/sh", "-c", WAITER, "hotseat", _FOLDER.root, *others]
-    elif spec.runtime is Runtime.PYTHON:
+    else:
         setup = PodSetup(
             folder=_FOLDER.root,
             host="",
-            preload=list(spec.preload),
+            preload=spec.preloaded,
             drain_seconds=max(grace - _LIFESPAN_SHUTDOWN_SECONDS, grace // 2),
         )
         words = ["python", "-P", "-m", "hotseat.runtime.pod", json.dumps(setup)]
-    else:
-        raise StartFailed(
-            f"runtime {spec.runtime} cannot run in a pod", "use runtime python, http or exec"
-        )
     return [_literal(word) for word in words]
 
 

@@ -27,7 +27,7 @@ from hotseat.model.errors import InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
-from hotseat.model.resources import EnvSource, PoolSpec, PoolVersion, Runtime
+from hotseat.model.resources import EnvSource, PoolSpec, PoolVersion
 from hotseat.model.values import from_json, now, to_json
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.tasks import Tasks
@@ -315,7 +315,7 @@ class LocalInstances:
 
     def _describe(self, instance: Instance, spec: PoolSpec) -> Launch:
         folder = self.folder_of(instance)
-        starts_now = spec.runtime is Runtime.HTTP
+        starts_now = spec.runtime.starts_warm
         return Launch(
             folder=folder.root,
             log=str(self._logs.path(instance)),
@@ -334,7 +334,7 @@ class LocalInstances:
 
     async def _warm(self, instance: Instance) -> None:
         with contextlib.suppress(OSError, Conflict):
-            if instance.runtime is Runtime.HTTP:
+            if instance.runtime.starts_warm:
                 await until_ready(instance.host, instance.port, instance.readiness_path)
             elif await ask(self.folder_of(instance), None) is None:
                 return

@@ -19,7 +19,7 @@ import hotseat
 from hotseat.backends.local.logs import tail
 from hotseat.backends.local.processes import describe_exit
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import PoolSpec, Runtime
+from hotseat.model.resources import PoolSpec
 from hotseat.wire import control
 from hotseat.wire.control import Launch, Setup
 
@@ -164,7 +164,7 @@ def _gates_parent(channel: int) -> tuple[list[str], dict[str, str]]:
 
 
 def _pools_parent(spec: PoolSpec, channel: int) -> tuple[list[str], dict[str, str]]:
-    hosts_python = spec.runtime is Runtime.PYTHON
+    hosts_python = spec.runtime.hosted
     env = {k: v for k, v in os.environ.items() if k in _LOCALE}
     env["PATH"] = os.environ.get("PATH", os.defpath)
     python = sys.executable
@@ -177,7 +177,7 @@ def _pools_parent(spec: PoolSpec, channel: int) -> tuple[list[str], dict[str, st
         env |= spec.env  # Imports read it. Other runtimes get it only after the fork.
     setup = Setup(
         hosts_python=hosts_python,
-        preload=list(spec.preload),
+        preload=spec.preloaded,
         imposed=_folders_of("hotseat", "uvicorn", "a2wsgi", "wsproto"),
         offered=_folders_of("click", "h11"),
         offered_compiled=_folders_of("httptools", "uvloop"),

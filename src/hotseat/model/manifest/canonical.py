@@ -16,7 +16,6 @@ from hotseat.model.resources import (
     PoolSpec,
     Resource,
     Route,
-    Runtime,
 )
 from hotseat.model.text import quoted
 
@@ -39,7 +38,7 @@ class Canonical:
         python, working_dir = spec.python, spec.working_dir
         if python and self._is_path(python):
             python = self._absolute(python, "spec.python")
-        if not working_dir and self._folder and spec.runtime == Runtime.HTTP:
+        if not working_dir and self._folder and spec.runtime.starts_warm:
             working_dir = "."
         working_dir = self._absolute(working_dir, "spec.workingDir")
         return replace(spec, python=python, working_dir=working_dir)
