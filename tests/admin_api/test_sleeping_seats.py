@@ -30,6 +30,7 @@ class Plane:
         self.vault = self.live = self
         self.awake, self.trouble, self._folder = list(AWAKE), None, folder
         functions = {APP: resource(function(state="workspace")), PLAIN: resource(function())}
+        self.functions = functions
         self.declared = SimpleNamespace(watch=lambda kind: functions if kind is Function else {})
 
     async def in_use(self):

@@ -5,8 +5,7 @@ import sys
 from collections import Counter
 from types import SimpleNamespace
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hotseat.controller.shares import Shares
 from hotseat.decisions.ring import Ring

@@ -3,8 +3,7 @@ import sys
 from itertools import pairwise
 from random import Random
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hotseat.decisions.idling import MAX_SPANS, NEW_SEAT_SECONDS, Gaps, Span
 

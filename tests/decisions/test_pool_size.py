@@ -1,8 +1,7 @@
 import random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hotseat.decisions.backoff import FIRST_SECONDS, LAST_SECONDS, Backoff
 from hotseat.decisions.pools import MAX_STARTING, Demand, Stock, shortfall

@@ -1,8 +1,7 @@
 import math
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from hotseat.decisions.peaks import Peaks
 from hotseat.decisions.scaling import MIN_CLAIMS_AT_ONCE, Load, claims_due, window_seconds, wish

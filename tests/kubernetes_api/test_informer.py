@@ -5,8 +5,7 @@ import pytest
 from aiohttp import web
 
 from harness.backends import MERGE, changes_of, eventually
-from hotseat.backends.kubernetes import client as client_module
-from hotseat.backends.kubernetes import informer as informer_module
+from hotseat.backends.kubernetes import client as client_module, informer as informer_module
 from hotseat.backends.kubernetes.client import Client
 from hotseat.backends.kubernetes.credentials import find_access
 from hotseat.backends.kubernetes.informer import Informer

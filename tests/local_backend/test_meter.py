@@ -9,8 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness.backends import eventually
-from hotseat.backends.local import meter as metering
-from hotseat.backends.local import process_table
+from hotseat.backends.local import meter as metering, process_table
 from hotseat.backends.local.meter import LocalMeter
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key

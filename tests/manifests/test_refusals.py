@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hotseat.model.errors import InvalidInput
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, read

@@ -2,8 +2,7 @@ import select
 
 import h11
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from proxy.rig import CHUNKED_OK, CHUNKED_POST, GET, OK, SWITCH, SWITCHING, request
 
 from hotseat.proxy.heads import MAX_HEAD_BYTES, Names, UsualResponses, parse_response

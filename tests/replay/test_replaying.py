@@ -9,8 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from hotseat.model.errors import InvalidInput
 from hotseat.model.resources import FunctionSpec, PoolSpec

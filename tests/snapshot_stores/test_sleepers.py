@@ -7,9 +7,7 @@ from harness.snapshot_stores import FUNCTION, Hold, history, repository_of, save
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import Key
 from hotseat.model.values import now
-from hotseat.snapshots import history as history_module
-from hotseat.snapshots import seat_index
-from hotseat.snapshots import sleepers as sleepers_module
+from hotseat.snapshots import history as history_module, seat_index, sleepers as sleepers_module
 from hotseat.snapshots.sleepers import cursor_of, expired, functions, sleepers
 
 

@@ -6,8 +6,7 @@ import socket
 import stat
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from harness.workspaces import MIB, Seat, as_ordinary_user, described
 from hotseat.snapshots.workspace import WorkspaceError, WorkspaceTooLarge, limits, listing

@@ -18,6 +18,7 @@ from hotseat.model.resources import (
     Pool,
     Resource,
     as_manifest,
+    settled,
 )
 from hotseat.model.values import now
 
@@ -50,7 +51,7 @@ async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
 
     def changes() -> list[Resource]:
         pairs = zip(current(), ordered, strict=True)
-        merged = [(old, _over(old, given) if old else given) for old, given in pairs]
+        merged = [(old, _over(store, old, given) if old else given) for old, given in pairs]
         return [new for old, new in merged if new != old or _is_going(old)]
 
     # One that is being deleted is made anew once it has gone. Until then the store refuses it.
@@ -96,7 +97,7 @@ def _outcome(old: Resource | None, new: Resource | None) -> Outcome:
     return Outcome.UNCHANGED if same else Outcome.CONFIGURED
 
 
-def _over(current: Resource, given: Resource) -> Resource:
+def _over(store: Store, current: Resource, given: Resource) -> Resource:
     annotations = current.metadata.annotations
     ours = {SOURCE_FILE: annotations[SOURCE_FILE]} if SOURCE_FILE in annotations else {}
     metadata = replace(
@@ -107,6 +108,10 @@ def _over(current: Resource, given: Resource) -> Resource:
     if isinstance(given, Hibernation) or isinstance(current, Hibernation):
         return replace(current, metadata=metadata, spec=given.spec)
     spec = replace(given.spec, restarted_at=given.spec.restarted_at or current.spec.restarted_at)
+    # What was read, with its pool's defaults filled in, and is written back is no change.
+    if isinstance(current, Function):
+        shown = settled(current, store.watch(Pool).get(current.pool))
+        spec = current.spec if spec == shown.spec else spec
     return replace(current, metadata=metadata, spec=spec)
 
 

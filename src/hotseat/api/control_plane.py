@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol
 
 from hotseat.api.code_shelves import CodeShelf
@@ -47,6 +48,9 @@ class LiveState(Protocol):
         self, seat: SeatKey, layers: Sequence[Layer], workspace_bytes: int, *, replace: bool
     ) -> str:
         """The layers are already among the seat's blobs."""
+
+    def issue_token(self, seat: SeatKey, expires_at: datetime, port: int) -> str:
+        """With a `port` other than 0, it opens only that port of a sandbox."""
 
     def controllers_linked(self) -> int:
         """This one, and the others in the ring that it can talk to."""

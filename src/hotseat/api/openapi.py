@@ -12,6 +12,7 @@ from hotseat.model.reports import SeatPhase, SeatReport
 
 _QUERY_SCHEMAS: dict[str, dict[str, Any]] = {
     "limit": {"type": "integer", "minimum": 1, "maximum": 999_999_999},
+    "port": {"type": "integer", "minimum": 1, "maximum": 65535},
     "follow": {"type": "boolean"},
     "replace": {"type": "boolean"},
     "phase": {"type": "string", "enum": list(SeatPhase)},

@@ -14,6 +14,7 @@ from hotseat.api import openapi
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
 from hotseat.api.sleep_operations import SLEEP_OPERATIONS
+from hotseat.api.token_operations import TOKEN_OPERATIONS
 from hotseat.backends.protocols import Conflict
 from hotseat.model.errors import HotseatError, InvalidInput, NoCapacity, NotFound, StartFailed
 from hotseat.model.problems import ErrorCode, Problem
@@ -53,6 +54,7 @@ async def _document(plane: ControlPlane, request: web.Request) -> web.Response:
 ALL_OPERATIONS = (
     *OPERATIONS,
     *SLEEP_OPERATIONS,
+    *TOKEN_OPERATIONS,
     Operation("GET", _DOCUMENT_PATH, "Describe this API", _document),
 )
 _OPEN_PATHS = frozenset(operation.path for operation in ALL_OPERATIONS if operation.open)

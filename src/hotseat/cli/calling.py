@@ -1,4 +1,4 @@
-"""`hotseat invoke` and `logs`"""
+"""`hotseat invoke`, `token` and `logs`"""
 
 import contextlib
 import http.client
@@ -18,10 +18,14 @@ from hotseat.cli.options import option
 from hotseat.client.admin import connect
 from hotseat.client.calling import address
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.keys import DEFAULT_TENANT, SeatKey
 from hotseat.model.problems import ERROR_HEADER
-from hotseat.model.resources import Function
+from hotseat.model.resources import Auth, Function
 from hotseat.model.text import quoted
+from hotseat.model.values import Duration
 
+_TOKEN_HEADER = "X-Hotseat-Token"
+_INVOKE_TOKEN_SECONDS = 300
 # All that a terminal would obey, except tabs and colours.
 _TERMINAL_COMMAND = re.compile(r"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
@@ -64,6 +68,9 @@ def invoke(
     verb = (method or ("GET" if body is None else "POST")).upper()
     target, sent = address(resource, tenant, path, verb)
     sent = _content_type(body) | dict(map(_header, headers)) | sent
+    if resource.spec.auth is Auth.TOKEN and _TOKEN_HEADER not in sent:
+        seat = SeatKey(key, tenant or DEFAULT_TENANT)
+        sent[_TOKEN_HEADER] = server.admin.token(seat, _INVOKE_TOKEN_SECONDS).token
     url = router or _router_url(server)
     with contextlib.closing(connect(url, None)) as connection:
         try:
@@ -131,6 +138,22 @@ def _print(response: http.client.HTTPResponse, include: bool) -> None:
         sys.stdout.buffer.flush()
     if response.length:
         raise http.client.IncompleteRead(b"", response.length)
+
+
+@click.command()
+@click.argument("function")
+@options.tenant
+@options.namespace
+@options.duration("--ttl", default="1h", help="How long it is good for.")
+@with_server
+def token(
+    server: Server, function: str, tenant: str | None, namespace: str | None, ttl: Duration
+) -> None:
+    """Print a token for one tenant of a function. Callers send it as X-Hotseat-Token."""
+    if tenant is None:
+        raise click.UsageError("name the tenant with --tenant")
+    seat = SeatKey(options.key_of(function, namespace), tenant)
+    click.echo(server.admin.token(seat, ttl.seconds).token)
 
 
 @click.command()

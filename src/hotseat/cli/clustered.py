@@ -23,6 +23,7 @@ from hotseat.controller.world import Traits, World
 from hotseat.model.members import Member
 from hotseat.snapshots.code_artifact import CodeRegistry
 from hotseat.snapshots.vault import RegistrySite, Vault
+from hotseat.wire.passes import Issuer
 from hotseat.wire.tokens import Signer
 
 # Long enough for a router to find a controller, even if every one of them has just been replaced.
@@ -91,7 +92,15 @@ class Clustered:
             )
             meter = await stack.enter_async_context(open_meter(self.settings, instances.client))
             world = World(
-                store, instances, agents, _TRAITS, meter=meter, keeper=keeper, vault=vault
+                store,
+                instances,
+                agents,
+                _TRAITS,
+                meter=meter,
+                keeper=keeper,
+                vault=vault,
+                issuer=Issuer(lambda: self.signer),
+                router_url=self.router_url,
             )
             controller = Controller(world, mesh, self.hibernation_workers)
             # Before any router is let in, so that its first view is whole.

@@ -34,6 +34,7 @@ from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
 from hotseat.snapshots.vault import RegistrySite, Vault
+from hotseat.wire.passes import Issuer
 
 # What is not saved by then stays on disk, for the next start.
 LAST_SAVES_SECONDS = 60
@@ -79,7 +80,16 @@ class Embedded:
             vault = Vault(store, site, forsaken=self.forsaken_store)
             stack.push_async_callback(vault.close)
             keeper = LocalKeeper(instances, vault)
-            world = World(store, instances, agent, meter=LocalMeter(), keeper=keeper, vault=vault)
+            world = World(
+                store,
+                instances,
+                agent,
+                meter=LocalMeter(),
+                keeper=keeper,
+                vault=vault,
+                issuer=Issuer(self.folder.signer),
+                router_url=self.router_url,
+            )
             controller = Controller(world, mesh, self.hibernation_workers)
             controller.start()
             stack.push_async_callback(controller.close)

@@ -23,6 +23,7 @@ _COMMANDS = {
     "restart": "changing",
     "invoke": "calling",
     "logs": "calling",
+    "token": "calling",
     "exec": "sandboxes",
     "cp": "sandboxes",
     "hibernate": "sleeping",

@@ -77,6 +77,7 @@ def router(
         linger=linger.seconds,
         # A worker's controller is its parent: there is no other to turn to.
         patience=_PATIENCE_SECONDS if worker_of is None else None,
+        dialects=(),
     )
     with logging_to_stderr():
         uvloop.run(run_router(listen, settings))

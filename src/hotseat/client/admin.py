@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.reports import Applied, LogLine, ServerReport, StoredCode
+from hotseat.model.reports import Applied, IssuedToken, LogLine, ServerReport, StoredCode
 from hotseat.model.resources import Resource
 from hotseat.model.values import from_json, from_plain
 
@@ -83,6 +83,10 @@ class Admin:
 
     def delete_seat(self, seat: SeatKey, timeout: float = _TIMEOUT_SECONDS) -> None:
         self.json("DELETE", "seats", seat_query(*seat), timeout=timeout)
+
+    def token(self, seat: SeatKey, seconds: float, port: int | None = None) -> IssuedToken:
+        query = {**seat_query(*seat), "ttl": f"{seconds:.3f}", "port": str(port) if port else None}
+        return from_plain(self.json("POST", "tokens", query), IssuedToken)
 
     def apply(self, manifest: bytes) -> list[Applied]:
         return from_plain(self.json("POST", "apply", body=manifest)["items"], list[Applied])

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from time import monotonic
 
 from hotseat.controller import waits
@@ -27,6 +27,7 @@ from hotseat.model.resources import Function
 from hotseat.model.values import now
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.wire.gossip import Command, Verb
+from hotseat.wire.passes import SeatPass
 
 _FINISH_SECONDS = 10
 
@@ -102,6 +103,9 @@ class Controller:
     async def conclude_all(self, timeout_seconds: float, hurry: asyncio.Event) -> None:
         """After `close`, and once every instance is released: save what they have left."""
         await self._seats.concluder.conclude_all(timeout_seconds, hurry)
+
+    def issue_token(self, seat: SeatKey, expires_at: datetime, port: int) -> str:
+        return self.world.issuer.issue(SeatPass(seat, expires_at.timestamp(), port))
 
     def controllers_linked(self) -> int:
         return 1 + len(self.mesh.shares.linked & self.mesh.shares.members.keys())

@@ -16,7 +16,14 @@ from hotseat.decisions.routes import RouteTable
 from hotseat.decisions.versions import improvements
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, FunctionStatus, ready_condition, respecified
+from hotseat.model.resources import (
+    Auth,
+    Function,
+    FunctionStatus,
+    Pool,
+    ready_condition,
+    respecified,
+)
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.wire.gossip import Settle
@@ -37,11 +44,13 @@ class Functions:
         self._rollouts = rollouts
         self._mesh = mesh
         self._routes = RouteTable()
+        self._on_pool = world.functions.index(lambda function: function.pool)
         self._changed = asyncio.Event()
         self._queue = WorkQueue("function", self._reconcile)
 
     def start(self) -> None:
         self._world.functions.listen(self._function_changed)
+        self._world.pools.listen(self._pool_changed)
         self._world.instances.listen(self._instance_changed)
         self._rollouts.on_change.append(self._options_changed)
         self._mesh.shares.on_change.append(self._shares_changed)
@@ -60,14 +69,26 @@ class Functions:
         assert function is not None
         key = function.key
         affected = {key, *(rival for _, rival, _ in self._routes.rivals(key))}
-        policy = _policy(new) if new else None
-        self._mesh.routers.publish_function(key, policy)
+        policy = self._publish(key)
         if policy is None:
             self._routes.remove(key)
         else:
             self._routes.put(key, policy.created_at, policy.routes)
         for other in affected.union(rival for _, rival, _ in self._routes.rivals(key)):
             self._queue.add(other)
+
+    def _publish(self, key: Key) -> Policy | None:
+        function, routers = self._world.functions.get(key), self._mesh.routers
+        policy = _policy(function, self._world.pools.get(function.pool)) if function else None
+        if policy and policy.needs_token:
+            routers.token_keys = self._world.issuer.public_keys
+        routers.publish_function(key, policy)
+        return policy
+
+    def _pool_changed(self, old: Pool | None, new: Pool | None) -> None:
+        if (pool := new or old) and (old and old.spec.runtime) != (new and new.spec.runtime):
+            for function in self._on_pool[pool.key]:
+                self._publish(function.key)
 
     def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
         if (instance := new or old) and instance.seat:
@@ -157,16 +178,19 @@ class Functions:
         return Verdict(True, "Ready", rollouts.on_old_pool(key))
 
 
-def _policy(function: Function) -> Policy:
+def _policy(function: Function, pool: Pool | None) -> Policy:
     spec, created_at = function.spec, function.metadata.creation_timestamp
     assert created_at is not None
-    required = spec.tenants.required
+    needs_token = spec.auth is Auth.TOKEN
+    required = spec.stateful if spec.tenants.required is None else spec.tenants.required
     return Policy(
         key=function.key,
         created_at=created_at,
         routes=spec.routes,
         direct=spec.is_direct,
-        tenants=replace(spec.tenants, required=spec.stateful if required is None else required),
+        tenants=replace(spec.tenants, required=required and not needs_token),
+        needs_token=needs_token,
+        runtime=pool.spec.runtime if pool else None,
         timeout=spec.timeout,
         queue=spec.queue,
         oneshot=spec.oneshot,

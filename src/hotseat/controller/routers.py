@@ -11,7 +11,7 @@ from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.link import Link, LinkError
-from hotseat.wire.messages import Policy, Refusal, Report, SeatLoad, SeatView, Update
+from hotseat.wire.messages import GroupView, Policy, Refusal, Report, SeatLoad, SeatView, Update
 
 # Counted in ticks of this process's loop, so that its own pause is not taken for a router's.
 SILENT_SECONDS = 30
@@ -37,6 +37,7 @@ class Routers:
         on_lost: Callable[[str, bool], None],
     ) -> None:
         self.unread_namespaces: Callable[[], Iterable[str]] = tuple
+        self.token_keys: tuple[str, ...] = ()  # sent with the next function or group
         self._on_linked = on_linked
         self._on_load = on_load
         self._on_lost = on_lost
@@ -44,7 +45,9 @@ class Routers:
         self._reported = asyncio.Event()
         self._policies: dict[Key, Policy] = {}
         self._views: dict[SeatKey, SeatView] = {}
+        self._groups: dict[Key, GroupView] = {}
         self._version = 0
+        self._changed_groups: set[Key] = set()
         self._changed_functions: set[Key] = set()
         self._changed_seats: set[SeatKey] = set()
         self._refusals: list[Refusal] = []
@@ -86,6 +89,15 @@ class Routers:
             else:
                 self._policies[key] = policy
             self._changed_functions.add(key)
+            self._send_soon()
+
+    def publish_group(self, key: Key, view: GroupView | None) -> None:
+        if view != self._groups.get(key):
+            if view is None:
+                del self._groups[key]
+            else:
+                self._groups[key] = view
+            self._changed_groups.add(key)
             self._send_soon()
 
     def publish_seat(self, view: SeatView) -> None:
@@ -134,7 +146,11 @@ class Routers:
             removed_functions=tuple(k for k in self._changed_functions if k not in self._policies),
             seats=tuple(map(self._view, self._changed_seats)),
             refusals=tuple(self._refusals),
+            groups=tuple(self._groups[key] for key in self._changed_groups if key in self._groups),
+            removed_groups=tuple(key for key in self._changed_groups if key not in self._groups),
+            token_keys=self.token_keys if self._changed_functions or self._changed_groups else (),
         )
+        self._changed_groups = set()
         self._changed_functions, self._changed_seats, self._refusals = set(), set(), []
         self._report_all, self._sending = False, None
         for router in self._routers.values():
@@ -162,6 +178,8 @@ class Routers:
                     unread_namespaces=tuple(self.unread_namespaces()),
                     functions=tuple(self._policies.values()),
                     seats=tuple(self._views.values()),
+                    groups=tuple(self._groups.values()),
+                    token_keys=self.token_keys,
                 )
             )
             with contextlib.suppress(LinkError):

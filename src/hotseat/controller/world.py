@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 from hotseat.backends.protocols import Conflict, Instances, Meter, Store
 from hotseat.controller.settling import settled_functions
@@ -17,6 +17,7 @@ from hotseat.model.resources import Code, Desire, Hibernation, Pool, Program
 from hotseat.model.values import now
 from hotseat.snapshots.keeping import Keeper
 from hotseat.snapshots.vault import Vault
+from hotseat.wire.passes import Issuer
 
 _LAST_WORDS_SECONDS = 0.5
 
@@ -43,6 +44,10 @@ class Traits(NamedTuple):
     max_starting: int = MAX_STARTING
 
 
+def _no_signer() -> NoReturn:
+    raise HotseatError("this controller has no signing key")
+
+
 class World:
     def __init__(
         self,
@@ -54,6 +59,8 @@ class World:
         meter: Meter | None = None,
         keeper: Keeper | None = None,
         vault: Vault | None = None,
+        issuer: Issuer | None = None,
+        router_url: str = "",
     ) -> None:
         self.traits = traits or Traits()
         self.store = store
@@ -61,6 +68,8 @@ class World:
         self.agent = agent
         self.meter = meter
         self._keeper = keeper
+        self.issuer = issuer or Issuer(_no_signer)
+        self.router_url = router_url
         self.vault = vault or Vault(store, None)
         self.pools = store.watch(Pool)
         self.functions = settled_functions(store)

@@ -100,6 +100,14 @@ class ServerReport(Value, frozen=True, kw_only=True):
     router: str
 
 
+class IssuedToken(Value, frozen=True, kw_only=True):
+    """With a token for a port, `path` is where a browser finds that port on a router."""
+
+    token: str
+    expires_at: datetime
+    path: str | None = None
+
+
 class SnapshotReport(Value, frozen=True, kw_only=True):
     """One state of a seat. `reference` is as skopeo spells it. `origin` is saved, restored or
     forked. `final` if no instance was running. An unreadable one has only its `problem`."""

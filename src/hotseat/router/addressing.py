@@ -1,27 +1,31 @@
 """Which function and tenant a request is for."""
 
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote_to_bytes
 
 from hotseat.decisions.routes import Match, RouteTable
 from hotseat.model.keys import DEFAULT_NAMESPACE, DEFAULT_TENANT, Key, parse_tenant
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.proxy.heads import Request
+from hotseat.proxy.terms import Reply
+from hotseat.router.admission import PATH_PREFIX, Admission
+from hotseat.router.dialects import Address, Dialect
 from hotseat.wire.messages import Policy
 
 _DEFAULT_TENANT = DEFAULT_TENANT.encode()
 _DIRECT_PATH = re.compile(rb"/fn/([^/?]*)")
 _DOT_SEGMENT = re.compile(rb"[/\\]\.\.(?:[/\\;#]|\Z)")
+_HEALTHY = Reply(200, b"Content-Type: text/plain\r\n", b"ok\n")
 _HOW_TO_ADDRESS = "name one with the path /fn/NAME or the header X-Hotseat-Function"
-
-# The function, the tenant's bytes, and the prefix that was removed from the path.
-Address = tuple[Policy, bytes, bytes]
 
 
 class Directory:
     """The functions, by every way of reaching them."""
 
-    def __init__(self) -> None:
+    def __init__(self, admission: Admission, dialects: Sequence[Dialect] = ()) -> None:
+        self._admission = admission
+        self._dialects = dialects
         self.policies: dict[Key, Policy] = {}
         self._direct: dict[bytes, Policy] = {}
         self._routes = RouteTable()
@@ -39,10 +43,10 @@ class Directory:
         for spelling in _spellings(key):
             self._direct.pop(spelling, None)
 
-    def resolve(self, request: Request) -> Address | None:
+    def resolve(self, request: Request) -> Address | Reply:
         """Address a request, removing a prefix from its target where that is due.
 
-        Returns None for the router's own health check. Raises Problem.
+        A Reply is the router's own answer. Raises Problem.
         """
         if self._routes.has_hosts:
             matches = self._routes.for_host(request.host, _path(request))
@@ -52,6 +56,9 @@ class Directory:
         prefix = b""
         name = request.noted.get(b"x-hotseat-function")
         if name is None:
+            for dialect in self._dialects:
+                if address := dialect.address(request, self.policies):
+                    return address
             direct = _DIRECT_PATH.match(request.target)
             if not direct:
                 return self._resolve_by_path(request)
@@ -63,11 +70,15 @@ class Directory:
         tenant = request.noted.get(b"x-hotseat-tenant")
         return policy, _default_tenant(policy) if tenant is None else tenant, prefix
 
-    def _resolve_by_path(self, request: Request) -> Address | None:
+    def _resolve_by_path(self, request: Request) -> Address | Reply:
         path = _path(request)
+        if path.startswith(PATH_PREFIX) and (
+            own := self._admission.by_path(request, self.policies)
+        ):
+            return own
         matches = self._routes.for_any_host(path)
         if not matches and path == b"/healthz" and request.method in (b"GET", b"HEAD"):
-            return None
+            return _HEALTHY
         return self._take_route(
             request, matches, f"this request names no function; {_HOW_TO_ADDRESS}"
         )

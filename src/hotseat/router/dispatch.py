@@ -4,10 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode, Problem
+from hotseat.model.resources import Runtime
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Reply
 from hotseat.router import forwarding
 from hotseat.router.addressing import Directory, admit_tenant
+from hotseat.router.admission import Admission, back_to_its_port
+from hotseat.router.dialects import Dialect
 from hotseat.router.ledger import Ledger
 from hotseat.router.seat import Seat
 from hotseat.wire.control import REFUSED_HEADER
@@ -21,7 +24,6 @@ WITHHELD_FROM_RESPONSES = (
     REFUSED_HEADER,
 )
 
-_HEALTHY = Reply(200, b"Content-Type: text/plain\r\n", b"ok\n")
 _REFUSAL_CODES = {
     400: ErrorCode.BAD_REQUEST,
     408: ErrorCode.TIMEOUT,
@@ -31,10 +33,17 @@ _REFUSAL_CODES = {
 
 
 class Dispatcher:
-    def __init__(self, trusted_proxies: Sequence[forwarding.Network] = (), name: str = "") -> None:
+    def __init__(
+        self,
+        trusted_proxies: Sequence[forwarding.Network] = (),
+        name: str = "",
+        dialects: Sequence[Dialect] = (),
+    ) -> None:
         self.ledger = Ledger(name)
         self._trusted_proxies = trusted_proxies
-        self._directory = Directory()
+        self._admission = Admission()
+        self._directory = Directory(self._admission, dialects)
+        self._dialects: dict[Runtime | None, Dialect] = {each.runtime: each for each in dialects}
         # By the tenant's bytes, so that a warm request decodes nothing.
         self._seats: dict[tuple[Key, bytes], Seat] = {}
         self._seen = 0
@@ -42,23 +51,31 @@ class Dispatcher:
     def handle(self, exchange: Exchange) -> None:
         self.ledger.requests_total += 1
         request = exchange.request
+        target, added = request.target, b""
         try:
             address = self._directory.resolve(request)
-            if address is None:
-                exchange.reply(_HEALTHY)
+            if isinstance(address, Reply):
+                exchange.reply(address)
                 return
             policy, tenant, prefix = address
+            if policy.needs_token:
+                tenant, added = self._admission.admit(request, policy, tenant)
+            if policy.runtime in self._dialects:
+                added += self._dialects[policy.runtime].prepare(request, policy, target)
             seat = self._seats.get((policy.key, tenant))
             if seat is None or not seat.ready:
                 seat = self._seat(SeatKey(policy.key, admit_tenant(policy, tenant)))
         except Problem as problem:
-            exchange.reply(self.ledger.reply_for(problem))
+            strayed = problem.code is ErrorCode.UNKNOWN_FUNCTION and back_to_its_port(
+                request, target
+            )
+            exchange.reply(strayed or self.ledger.reply_for(problem))
             return
         caller = exchange.caller
         origin: forwarding.Origin | None = caller.memo
         if origin is None:
             origin = caller.memo = forwarding.Origin(caller.address, self._trusted_proxies)
-        exchange.request_headers = origin.headers(request, prefix)
+        exchange.request_headers = origin.headers(request, prefix) + added
         seat.take(exchange, policy)
 
     def refusal(self, status: int, cause: str) -> Reply:
@@ -66,6 +83,7 @@ class Dispatcher:
 
     def apply(self, update: Update) -> Report:
         """Take in a controller's update, and give the report that answers it."""
+        self._admission.update(update)
         removed, views = set(update.removed_functions), list(update.seats)
         if update.complete:
             removed = self._directory.policies.keys() - {p.key for p in update.functions}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hotseat.proxy.server import Proxy
+from hotseat.router.dialects import Dialect
 from hotseat.router.dispatch import WITHHELD_FROM_REQUESTS, WITHHELD_FROM_RESPONSES, Dispatcher
 from hotseat.router.forwarding import Network
 from hotseat.router.uplink import Uplink
@@ -24,14 +25,16 @@ class RouterSettings:
     shutdown_timeout: float
     linger: float = 0  # seconds in which a load balancer learns that this router is going
     patience: float | None = None  # seconds of silence after which a controller counts as lost
+    dialects: Sequence[Dialect] = ()
 
 
 async def run_router(listen: Callable[[], socket.socket], settings: RouterSettings) -> None:
     """Serve from the first complete view until SIGTERM or SIGINT, then drain."""
-    dispatcher = Dispatcher(settings.trusted_proxies, settings.name)
+    dispatcher = Dispatcher(settings.trusted_proxies, settings.name, settings.dialects)
+    theirs = [prefix for dialect in settings.dialects for prefix in dialect.withheld]
     proxy = Proxy(
         dispatcher,
-        withheld_from_requests=WITHHELD_FROM_REQUESTS,
+        withheld_from_requests=(*WITHHELD_FROM_REQUESTS, *theirs),
         withheld_from_responses=WITHHELD_FROM_RESPONSES,
     )
     uplink = Uplink(

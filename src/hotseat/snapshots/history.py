@@ -14,8 +14,7 @@ from hotseat.model.text import quoted
 from hotseat.model.values import now
 from hotseat.snapshots import fencing, pruning, seat_index, timeline
 from hotseat.snapshots.fencing import Fenced as Fenced
-from hotseat.snapshots.snapshot import Origin, encode
-from hotseat.snapshots.snapshot import Snapshot as Snapshot
+from hotseat.snapshots.snapshot import Origin, Snapshot as Snapshot, encode
 from hotseat.snapshots.stores.copying import copy_blob
 from hotseat.snapshots.stores.protocol import Blobs, Layer, SnapshotCorrupt, SnapshotStore
 from hotseat.snapshots.tags import ALIAS, Tags

@@ -11,7 +11,7 @@ import msgspec
 from hotseat.model.instances import Start
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Queue, Route, Tenants
+from hotseat.model.resources import Queue, Route, Runtime, Tenants
 from hotseat.model.values import Duration
 
 VERSION = 1
@@ -29,6 +29,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     queue: Queue
     oneshot: bool = False
     scales: bool = False  # on requests, so a router reports each new peak of a seat at once
+    needs_token: bool = False
+    runtime: Runtime | None = None  # of its pool, if there is one
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,6 +71,14 @@ class Refusal(msgspec.Struct, frozen=True, kw_only=True):
     detail: str
 
 
+class GroupView(msgspec.Struct, frozen=True, kw_only=True):
+    """`members` has each one's role and seat, by its name."""
+
+    key: Key
+    uid: str
+    members: dict[str, tuple[str, SeatKey]]
+
+
 class Update(msgspec.Struct, frozen=True, kw_only=True):
     """Controller to router. A `complete` one replaces the router's whole view, except in
     the namespaces that the controller has not been able to read.
@@ -85,6 +95,9 @@ class Update(msgspec.Struct, frozen=True, kw_only=True):
     removed_functions: tuple[Key, ...] = ()
     seats: tuple[SeatView, ...] = ()
     refusals: tuple[Refusal, ...] = ()
+    groups: tuple[GroupView, ...] = ()
+    removed_groups: tuple[Key, ...] = ()
+    token_keys: tuple[str, ...] = ()  # public, in PEM; none means no change
 
 
 class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):

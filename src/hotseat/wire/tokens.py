@@ -59,6 +59,12 @@ class Grant(msgspec.Struct, frozen=True):
             raise BadToken("the token is for another seat")
 
 
+def new_private_pem() -> bytes:
+    return Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
 class Signer:
     def __init__(self, private_pem: bytes) -> None:
         try:
@@ -95,8 +101,11 @@ class Signer:
         at = at or now()
         digest = hashlib.sha256(body).hexdigest()
         grant = Grant(action, str(audience), seat.digest(), digest, at, at + LIFETIME)
-        payload = msgspec.json.encode(grant)
-        return pyseto.encode(self._key, payload, implicit_assertion=_PURPOSE).decode()
+        return self.seal(msgspec.json.encode(grant), _PURPOSE)
+
+    def seal(self, payload: bytes, purpose: bytes) -> str:
+        """A token that counts only for that purpose."""
+        return pyseto.encode(self._key, payload, implicit_assertion=purpose).decode()
 
 
 class Verifier:

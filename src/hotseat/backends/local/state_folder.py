@@ -6,11 +6,15 @@ import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from hotseat.backends.local import processes
 from hotseat.model.errors import HotseatError
+
+if TYPE_CHECKING:
+    from hotseat.wire.tokens import Signer
 
 
 class InUse(HotseatError):
@@ -93,6 +97,15 @@ class StateFolder:
             token = secrets.token_urlsafe(32)
             _write_private(self._token, token.encode() + b"\n")
         return token
+
+    def signer(self) -> "Signer":
+        """Its key is made at first use. Removing that file revokes every token."""
+        from hotseat.wire.tokens import Signer, new_private_pem
+
+        path = self.root / "signing-key.pem"
+        if not path.exists() or not path.stat().st_size:
+            _write_private(path, new_private_pem())
+        return Signer(path.read_bytes())
 
     def announce(self, *, api: str, router: str) -> None:
         pid = os.getpid()

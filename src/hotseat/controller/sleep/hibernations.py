@@ -25,10 +25,10 @@ from hotseat.model.resources import (
     Desire,
     Function,
     Hibernation,
+    HibernationPhase as Phase,
     HibernationStatus,
     ready_condition,
 )
-from hotseat.model.resources import HibernationPhase as Phase
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
