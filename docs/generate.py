@@ -10,12 +10,11 @@ from msgspec import inspect
 
 from hotseat.api.server import ALL_OPERATIONS
 from hotseat.cli.main import hotseat
+from hotseat.model.groups import GroupSpec
 from hotseat.model.resources import (
-    Function,
+    KINDS,
     FunctionSpec,
-    Hibernation,
     HibernationSpec,
-    Pool,
     PoolSpec,
 )
 from hotseat.model.values import Scalar, default_of, to_plain
@@ -82,7 +81,8 @@ def _fields(struct: type[msgspec.Struct], prefix: str = "") -> Iterator[Sequence
 
 
 def _resources() -> Iterator[str]:
-    for kind, spec in ((Pool, PoolSpec), (Function, FunctionSpec), (Hibernation, HibernationSpec)):
+    specs = PoolSpec, FunctionSpec, HibernationSpec, GroupSpec
+    for kind, spec in zip(KINDS, specs, strict=True):
         yield f"## {kind.__name__}\n\n{kind.__doc__}\n"
         yield _table(("Field of `spec`", "Type", "Default", "Meaning"), _fields(spec))
 

@@ -7,6 +7,7 @@ from benchmarks.parts import (
     claims,
     first_response,
     footprint,
+    groups,
     idling,
     large_response,
     newcomer,
@@ -27,4 +28,5 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "waking": waking.measure,
     "idling": idling.measure,
     "snapshots": snapshots.measure,
+    "groups": groups.measure,
 }

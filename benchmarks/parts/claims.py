@@ -6,7 +6,6 @@ No kubelet runs; a stand-in marks the pods Ready.
 import asyncio
 import contextlib
 import itertools
-import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
@@ -57,8 +56,6 @@ class _Tally:
 
 
 def measure(run: Run) -> list[Figure]:
-    # The lab is the tests' own.
-    sys.path.append(str(Path(__file__).parents[2] / "tests"))
     from harness import function, pool
     from harness.kubelet import Kubelet
     from harness.lab import LabUnavailable, open_lab

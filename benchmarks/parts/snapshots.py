@@ -7,7 +7,6 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -43,8 +42,6 @@ def app(environ, start_response):
 
 
 def measure(run: Run) -> list[Figure]:
-    # The registry is the tests' own.
-    sys.path.append(str(Path(__file__).parents[2] / "tests"))
     from harness.registry import Registry
 
     if not (shutil.which("tar") and shutil.which("zstd")):

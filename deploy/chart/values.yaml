@@ -29,6 +29,7 @@ keys:
 controller:
   replicas: 3
   hibernationConcurrency: 4
+  groupConcurrency: 4
   apiQps: 200        # of each controller, towards the API server
   apiBurst: 400
   resources:

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from harness import function, hibernation, pool
+from harness import function, group, hibernation, pool
 from hotseat.api.server import ALL_OPERATIONS
 from hotseat.api.sleep_operations import SLEEP_OPERATIONS
 
@@ -61,10 +61,16 @@ def test_it_describes_every_route_and_which_are_open(document):
 
 def test_every_operation_answers_as_described(server, document):
     manifest = json.dumps(
-        [pool("spare", warm={"min": 0}), function("spare"), hibernation("spare", function="spare")]
+        [
+            pool("spare", warm={"min": 0}),
+            function("spare"),
+            hibernation("spare", function="spare"),
+            function("guarded", auth="token"),
+            group("spare", function="spare", suspend=True),
+        ]
     )
     names = {"namespace": "default", "name": "spare", "sha256": hashlib.sha256(CODE).hexdigest()}
-    values = {"function": "app", "tenant": "acme"}
+    values = {"function": "app", "tenant": "acme", "to": "copy"}
     server.api("POST", "/api/v1/apply", manifest)
     operations = [(m.upper(), p, o) for p, ms in document["paths"].items() for m, o in ms.items()]
     stateful = {(o.method, o.path) for o in SLEEP_OPERATIONS}
@@ -73,7 +79,8 @@ def test_every_operation_answers_as_described(server, document):
 
     for method, path, operation in operations:
         required = [p["name"] for p in operation["parameters"] if p.get("required")]
-        query = "&".join(f"{name}={values[name]}" for name in required if name in values)
+        given = values | ({"function": "guarded"} if path.endswith("/tokens") else {})
+        query = "&".join(f"{name}={given[name]}" for name in required if name in given)
         body = {"PUT": CODE, "POST": manifest}[method] if "requestBody" in operation else None
         answer = server.api(method, f"{path.format(**names)}?{query}", body)
 

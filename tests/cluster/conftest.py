@@ -48,7 +48,7 @@ def new_project(installation):
         print(f"--- {pod}\n{log}")
     for project in made:
         print(project.kubectl("get", "pods,pools,functions", "-o", "wide"))
-        project.kubectl("delete", "functions,pools", "--all", "--wait=false")
+        project.kubectl("delete", "groups,functions,pools", "--all", "--wait=false")
         until(lambda project=project: not project.pods(), 60)
     for log in logs.values():
         assert "-packages/hotseat/" not in log

@@ -1,49 +1,14 @@
 """Two controllers that know nothing of each other, so that each believes it owns every seat."""
 
-import asyncio
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-
-from aiohttp import web
 
 from harness import Traffic, until
 from harness.registry import Registry
 from harness.server import send
-from harness.snapshot_stores import RegistryPlace, history
-from hotseat.model.values import from_json, to_json
-from hotseat.snapshots.keeping import Saved
-from hotseat.snapshots.oci import digest_of
-from hotseat.snapshots.stores.protocol import Layer
-from hotseat.wire.keep_calls import Charge
+from harness.snapshot_stores import RegistryPlace
+from harness.stand_in_agents import Agents
 
 APART = ("a", "b")
-
-
-class Agents:
-    """Each pod's state is the list of the pods that have held its seat, kept in a real registry."""
-
-    def __init__(self, place):
-        self.states = {}
-        self._place = place
-        self._locks = defaultdict(asyncio.Lock)
-
-    async def __call__(self, pod, request):
-        charge = from_json(await request.read(), Charge)
-        seat = history(await self._place.store(), charge.seat.tenant, charge.seat.function)
-        async with self._locks[pod]:
-            if request.path == "/restore":
-                made = await seat.begin(charge.epoch, pod)
-                self.states[pod] = [*made.notes.get("pods", "").split(), pod]
-            elif request.path == "/save":
-                await seat.blobs.push(layer := Layer("text/plain", digest_of(b"data"), 4), b"data")
-                notes = {"pods": " ".join(self.states[pod])}
-                made = await seat.commit(
-                    charge.epoch, [layer], final=True, workspace_bytes=4, notes=notes
-                )
-            else:
-                return web.Response()
-        saved = Saved(tag=made.tag, saved_at=made.saved_at, workspace_bytes=4)
-        return web.Response(body=to_json(saved))
 
 
 def test_a_seat_that_both_wake_and_both_hibernate_has_one_pod_and_keeps_its_state(fleet, tmp_path):

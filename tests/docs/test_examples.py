@@ -19,6 +19,8 @@ EXPECTED = {
     "notes": [{"notes": ["buy milk"]}, {"notes": []}],
     "node": [{"tenant": "acme", "requests": 1}] * 2,
 }
+# Each has a test of its own.
+SCRIPTED = {"team"}
 
 
 def serve(up, name):
@@ -43,7 +45,7 @@ def run_curl_lines(text, server):
 
 
 def test_every_example_is_tested():
-    assert {path.name for path in EXAMPLES.iterdir() if path.is_dir()} == EXPECTED.keys()
+    assert {path.name for path in EXAMPLES.iterdir() if path.is_dir()} == EXPECTED.keys() | SCRIPTED
 
 
 @pytest.mark.parametrize(
@@ -63,3 +65,17 @@ def test_the_readmes_curl_lines_reach_two_processes_and_reuse_one(up):
 
     assert first["pid"] == again["pid"] != other["pid"]
     assert [answer["requests"] for answer in (first, other, again)] == [1, 1, 2]
+
+
+def test_the_team_finishes_its_work_across_a_suspension(up):
+    server = serve(up, "team")
+    script = (EXAMPLES / "README.md").read_text().split("## team\n")[1].split("```")[1]
+    script = script.removeprefix("sh\nhotseat up\n").replace(":8080", f":{server.port}")
+    env = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
+
+    output = subprocess.check_output(["sh", "-ec", script], cwd=server.folder, env=env, text=True)
+
+    half, whole = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
+    assert "Suspended" in output
+    assert half == {"done": 2, "left": 2, "primes": 17984}
+    assert whole == {"done": 4, "left": 0, "primes": 33860}

@@ -1,6 +1,6 @@
 """Runs the real `hotseat up`, on free ports and in a folder of its own."""
 
-from harness.manifests import APPS, PROBE, function, hibernation, pool
+from harness.manifests import APPS, PROBE, function, group, hibernation, pool
 from harness.server import Answer, Up
 from harness.traffic import Traffic
 from harness.waiting import alive, until
@@ -13,6 +13,7 @@ __all__ = [
     "Up",
     "alive",
     "function",
+    "group",
     "hibernation",
     "pool",
     "until",

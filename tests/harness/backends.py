@@ -75,7 +75,7 @@ def scratch_namespace(lab, labels=None):
         yield name
     finally:
         lab.api("DELETE", f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=0")
-        for plural in ("hibernations", "functions", "pools"):
+        for plural in ("groups", "hibernations", "functions", "pools"):
             lab.api("DELETE", f"/apis/hotseat.dev/v1/namespaces/{name}/{plural}")
 
 

@@ -19,6 +19,13 @@ def hibernation(name="hold", namespace="default", function="app", tenant="acme",
     return _resource("Hibernation", name, namespace, spec)
 
 
+def group(name="team", namespace="default", function="app", replicas=0, toolboxes=None, **spec):
+    """`toolboxes` gives each one's function by its name."""
+    boxes = [{"name": box, "function": of} for box, of in (toolboxes or {}).items()]
+    spec = {"agent": {"function": function, "replicas": replicas}, "toolboxes": boxes, **spec}
+    return _resource("Group", name, namespace, spec)
+
+
 def _resource(kind, name, namespace, spec):
     metadata = {"name": name, "namespace": namespace}
     return {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": metadata, "spec": spec}

@@ -209,6 +209,11 @@ class Up:
         assert "/src/hotseat/" not in done.stderr, done.stderr
         return done
 
+    def apply_now(self, *resources):
+        """Without the command's start-up. Only for resources that name no file."""
+        answer = self.api("POST", "/api/v1/apply", json.dumps(resources))
+        assert answer.status == 200, answer
+
     def apply(self, *resources, wait=True, status=0):
         flags = ["--wait"] if wait else []
         return self.cli(

@@ -25,6 +25,7 @@ class StandInPods:
         self.orders = defaultdict(list)
         self.refusing = set()
         self.holding = set()
+        self.failing = set()  # tenants whose code does not start
         self.running = {}
         self.gate_calls = 0
         self.keeping = None  # answers the calls about a workspace
@@ -83,6 +84,8 @@ class StandInPods:
         if request.path != "/assign":
             return await self.keeping(name, request)
         tenant = json.loads(await request.read())["instance"]["claim"]["seat"][1]
+        if tenant in self.failing:
+            return web.json_response({"summary": "told to fail"}, status=422)
         self.orders[name].append(tenant)
         await self._while(lambda: tenant in self.holding)
         return web.Response()

@@ -77,10 +77,8 @@ def test_a_wrong_value_gives_one_line_that_says_where_and_why(line, expected):
     [
         ("dev/v1", "dev/v2", ':1: Function "hello": apiVersion: unknown version'),
         ("apiVersion: hotseat.dev/v1\n", "", "add apiVersion: hotseat.dev/v1"),
-        ("kind: Function\n", "", "add kind: Pool, Function or Hibernation"),
+        ("kind: Function\n", "", "add kind: Pool, Function, Hibernation or Group"),
         ("Function", "Funtion", ':2: Funtion "hello": kind: unknown kind "Funtion"; did you mean'),
-        ("Function", "Group", "this release does not have Group"),
-        ("Function", "group", "this release does not have Group"),
         ("hello", "Hello.World", 'metadata.name: "Hello.World" is not a valid name'),
         ("hello", '"hello\\n"', "is not a valid name"),
         ("metadata: {name: hello}\n", "", "Function: metadata.name: this field is required"),

@@ -24,6 +24,7 @@ spec:
             - --signing-key=/etc/hotseat/keys/signing-key
             - {{ print "--router-url=" (.Values.router.url | default $routerUrl) | quote }}
             - --hibernation-concurrency={{ int (.Values.controller.hibernationConcurrency | default 4) }}
+            - --group-concurrency={{ int (.Values.controller.groupConcurrency | default 4) }}
             - --api-qps={{ int .Values.controller.apiQps }}
             - --api-burst={{ int .Values.controller.apiBurst }}
             {{- with include "hotseat.kubeletAccount" . }}

@@ -59,10 +59,10 @@ metadata:
   labels: {{- include "hotseat.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [hotseat.dev]
-    resources: [pools, functions, hibernations]
+    resources: [pools, functions, hibernations, groups]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [hotseat.dev]
-    resources: [pools/status, functions/status, hibernations/status]
+    resources: [pools/status, functions/status, hibernations/status, groups/status]
     verbs: [patch]
   # One for each stateful seat that is awake.
   - apiGroups: [coordination.k8s.io]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from hotseat.backends.protocols import Conflict, Store
 from hotseat.model.errors import NotFound
+from hotseat.model.groups import Group
 from hotseat.model.keys import Key
 from hotseat.model.reports import Applied, Outcome
 from hotseat.model.resources import (
@@ -30,6 +31,8 @@ _DELETION_POLL_SECONDS = 0.05
 def stored(store: Store, kind: type[Resource], key: Key) -> Resource | None:
     if kind is Pool:
         return store.watch(Pool).get(key)
+    if kind is Group:
+        return store.watch(Group).get(key)
     return store.watch(Function).get(key) if kind is Function else store.watch(Hibernation).get(key)
 
 
@@ -105,7 +108,7 @@ def _over(store: Store, current: Resource, given: Resource) -> Resource:
         labels=given.metadata.labels,
         annotations=ours | given.metadata.annotations,
     )
-    if isinstance(given, Hibernation) or isinstance(current, Hibernation):
+    if isinstance(given, Hibernation | Group) or isinstance(current, Hibernation | Group):
         return replace(current, metadata=metadata, spec=given.spec)
     spec = replace(given.spec, restarted_at=given.spec.restarted_at or current.spec.restarted_at)
     # What was read, with its pool's defaults filled in, and is written back is no change.

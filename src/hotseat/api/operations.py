@@ -15,6 +15,7 @@ from hotseat.api.listing import FILTERS, Row, page
 from hotseat.api.seat_listing import list_seats
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput, NotFound
+from hotseat.model.groups import Group
 from hotseat.model.keys import Key
 from hotseat.model.reports import (
     Applied,
@@ -115,8 +116,11 @@ async def _events(plane: ControlPlane) -> Iterable[Row]:
     )
 
 
-async def _none_can_exist(plane: ControlPlane) -> Iterable[Row]:
-    return ()
+async def _groups(plane: ControlPlane) -> Iterable[Row]:
+    return (
+        Row(group, key, key.namespace, group.spec.agent.function)
+        for key, group in plane.store.watch(Group).items()
+    )
 
 
 def _find(kind: type[Resource], plane: ControlPlane, request: web.Request) -> Resource:
@@ -209,6 +213,8 @@ def _for_kind(kind: type[Resource]) -> Iterable[Operation]:
     ]
     if kind is Hibernation:
         changing = [("DELETE", "", f"Delete a {noun}, as its deletionPolicy says", _delete)]
+    elif kind is Group:
+        changing = [("DELETE", "", f"Delete a {noun}, as its snapshotPolicy says", _delete)]
     for method, suffix, summary, handler in (("GET", "", f"Read a {noun}", _get), *changing):
         bound = functools.partial(handler, kind)
         yield Operation(method, path + suffix, summary, bound, answer=kind)
@@ -234,7 +240,7 @@ OPERATIONS = (
     ),
     _list("instances", InstanceReport, _instances),
     _list("events", Event, _events),
-    _list("groups", dict, _none_can_exist),
+    _list("groups", Group, _groups),
     _list("hibernations", Hibernation, _hibernations),
     *(operation for kind in KINDS for operation in _for_kind(kind)),
     Operation(

@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from hotseat.api import openapi
 from hotseat.api.control_plane import ControlPlane
+from hotseat.api.group_operations import GROUP_OPERATIONS
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
 from hotseat.api.sleep_operations import SLEEP_OPERATIONS
 from hotseat.api.token_operations import TOKEN_OPERATIONS
@@ -55,6 +56,7 @@ ALL_OPERATIONS = (
     *OPERATIONS,
     *SLEEP_OPERATIONS,
     *TOKEN_OPERATIONS,
+    *GROUP_OPERATIONS,
     Operation("GET", _DOCUMENT_PATH, "Describe this API", _document),
 )
 _OPEN_PATHS = frozenset(operation.path for operation in ALL_OPERATIONS if operation.open)

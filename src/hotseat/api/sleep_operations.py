@@ -18,7 +18,6 @@ from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 from hotseat.snapshots.history import History
-from hotseat.snapshots.stores.protocol import SnapshotCorrupt
 
 TAR = "application/x-tar"
 
@@ -106,7 +105,7 @@ async def _import(plane: ControlPlane, request: web.Request) -> web.Response:
         raise InvalidInput(f'function "{seat.function}" keeps no state; give it "state: workspace"')
     history = await plane.vault.history(seat)
     # Only to spare the upload. What counts is the controller's check, under the seat's lock.
-    if not replace and (seat in plane.store.tenures() or await _has_state(history)):
+    if not replace and (seat in plane.store.tenures() or await history.has_state()):
         raise Problem(
             ErrorCode.CONFLICT,
             f"{_name(seat)} has state; with --replace, that becomes an older snapshot",
@@ -132,14 +131,6 @@ async def _history(plane: ControlPlane, seat: SeatKey) -> History | None:
     if (function and function.spec.stateful) or await plane.vault.in_use():
         return await plane.vault.history(seat)
     return None
-
-
-async def _has_state(history: History) -> bool:
-    try:
-        latest = await history.latest()
-    except SnapshotCorrupt:
-        return True
-    return bool(latest and latest.layers)
 
 
 def _admitting(plane: ControlPlane, seat: SeatKey) -> FunctionSpec:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from hotseat.model.errors import HotseatError
+from hotseat.model.groups import Group
 from hotseat.model.instances import Claim, Instance, Phase, Usage
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.members import Member
@@ -15,7 +16,7 @@ from hotseat.model.resources import EnvSource, Function, Hibernation, Pool, Pool
 from hotseat.model.tenures import Tenure
 from hotseat.reconcile.cache import Cache
 
-R = TypeVar("R", Pool, Function, Hibernation)
+R = TypeVar("R", Pool, Function, Hibernation, Group)
 
 
 class Conflict(HotseatError):

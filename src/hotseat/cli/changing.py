@@ -85,7 +85,7 @@ def delete(
     purge: bool,
     wait_timeout: Duration,
 ) -> None:
-    """Delete pools, functions, hibernations, or a seat. Open requests finish first.
+    """Delete pools, functions, groups, hibernations, or a seat. Open requests finish first.
 
     A seat's snapshots go with it. A function's stay, unless --purge is given, which also works
     on a function that is already gone.

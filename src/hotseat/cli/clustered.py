@@ -48,6 +48,7 @@ class Clustered:
     api_listener: socket.socket
     link_listener: socket.socket
     hibernation_workers: int
+    group_workers: int
     _ready: bool = False
 
     async def run(self) -> None:
@@ -102,7 +103,7 @@ class Clustered:
                 issuer=Issuer(lambda: self.signer),
                 router_url=self.router_url,
             )
-            controller = Controller(world, mesh, self.hibernation_workers)
+            controller = Controller(world, mesh, self.hibernation_workers, self.group_workers)
             # Before any router is let in, so that its first view is whole.
             controller.start()
             await mesh.listen(self.link_listener)

@@ -38,6 +38,7 @@ from hotseat.model.members import Member
 @options.registry_ca
 @options.adopt_store
 @options.hibernation_concurrency
+@options.group_concurrency
 @option("--router-url", metavar="URL", default="", help='Where "hotseat invoke" finds a router.')
 @option("--kubeconfig", type=options.FILE, help="Default: the pod's service account.")
 @option("--api-qps", type=click.FloatRange(0, min_open=True), default=200.0, help="Calls a second.")
@@ -60,6 +61,7 @@ def controller(
     registry_ca: Path | None,
     adopt_store: str | None,
     hibernation_concurrency: int,
+    group_concurrency: int,
     router_url: str,
     kubeconfig: Path | None,
     api_qps: float,
@@ -115,6 +117,7 @@ def controller(
             snapshots=RegistrySite(registry, config, ca) if registry else None,
             forsaken_store=adopt_store,
             hibernation_workers=hibernation_concurrency,
+            group_workers=group_concurrency,
             token=token,
             link_key=key,
             router_url=router_url,

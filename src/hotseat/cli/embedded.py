@@ -56,6 +56,7 @@ class Embedded:
     api_listener: socket.socket
     link_listener: socket.socket
     hibernation_workers: int
+    group_workers: int
     registry: RegistrySite | None = None
     forsaken_store: str | None = None
     signals: StopSignals = field(default_factory=StopSignals)
@@ -90,7 +91,7 @@ class Embedded:
                 issuer=Issuer(self.folder.signer),
                 router_url=self.router_url,
             )
-            controller = Controller(world, mesh, self.hibernation_workers)
+            controller = Controller(world, mesh, self.hibernation_workers, self.group_workers)
             controller.start()
             stack.push_async_callback(controller.close)
             await mesh.listen(self.link_listener)

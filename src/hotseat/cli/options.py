@@ -103,6 +103,13 @@ hibernation_concurrency = option(
     default=4,
     help="Hibernations that are reconciled at once. A transfer takes none of these.",
 )
+group_concurrency = option(
+    "--group-concurrency",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=4,
+    help="Groups that are reconciled at once. A slow call or start takes none of these.",
+)
 
 
 def was_typed(name: str) -> bool:

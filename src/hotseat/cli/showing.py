@@ -15,6 +15,7 @@ from hotseat.cli.options import option
 from hotseat.cli.tables import Item, age, metadata, table
 from hotseat.client.admin import Admin, Items, NoAnswer, seat_query
 from hotseat.model.errors import HotseatError, NotFound
+from hotseat.model.groups import Group
 from hotseat.model.keys import DEFAULT_TENANT, Key
 from hotseat.model.reports import SeatPhase
 from hotseat.model.resources import BY_PLURAL, Hibernation, as_manifest
@@ -57,7 +58,7 @@ def _fetch(admin: Admin, plural: str, key: Key | None, query: dict[str, str | No
 
 
 @click.command()
-@click.argument("kind", type=options.Kind(*BY_PLURAL, *_LIVE, "events", "groups"))
+@click.argument("kind", type=options.Kind(*BY_PLURAL, *_LIVE, "events"))
 @click.argument("name", required=False)
 @options.namespace
 @option("--function", help="Only this function's.")
@@ -82,13 +83,13 @@ def get(
     output: str,
     watch: bool,
 ) -> None:
-    """List pools, functions, hibernations, seats, instances or events.
+    """List pools, functions, groups, hibernations, seats, instances or events.
 
     All namespaces are listed, unless one is named.
     """
     key = options.key_of(name, namespace) if name else None
     query = {"namespace": namespace}
-    if kind not in ("pools", "functions"):
+    if kind not in ("pools", "functions", "groups"):
         query |= {"function": function, "tenant": tenant}
         if function and "." in function:
             query["namespace"], query["function"] = options.key_of(function, namespace)
@@ -165,7 +166,7 @@ def _watch(kind: str, items: list[Item], fetch: Callable[[], Items], output: str
 def describe(
     server: Server, kind: str, name: str, namespace: str | None, tenant: str | None
 ) -> None:
-    """Show a pool, function, hibernation, seat or instance, and why it is as it is.
+    """Show a pool, function, group, hibernation, seat or instance, and why it is as it is.
 
     \b
       hotseat describe function hello
@@ -196,6 +197,10 @@ def _describe_resource(admin: Admin, plural: str, key: Key) -> Iterator[tuple[st
         function, tenant = resource.seat
         yield "Seat", _some("seats", _fetch(admin, "seats", function, {"tenant": tenant}))
         yield "Events", _events(_fetch(admin, "events", function, {"tenant": tenant}))
+    elif isinstance(resource, Group):
+        yield "Members", _some("members", to_plain(resource.status.members))
+        found = admin.items("events", {"namespace": key.namespace})
+        yield "Events", _events([e for e in found if e.get("group") == key.name])
     elif plural == "pools":
         query: dict[str, str | None] = {"namespace": key.namespace}
         instances = [i for i in admin.items("instances", query) if i["pool"] == key.name]

@@ -5,11 +5,13 @@ import dataclasses
 import click
 
 from hotseat.cli import options
+from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.cli.progress import working
 from hotseat.cli.seat_options import with_seat
 from hotseat.client import holds
 from hotseat.client.seats import Seat
+from hotseat.model.keys import SeatKey
 from hotseat.model.values import Duration
 
 
@@ -53,15 +55,47 @@ def wake(seat: Seat, keep_for: Duration) -> None:
 
 
 @click.command()
-@click.argument("function")
-@option("--to", type=options.read_tenant, metavar="TENANT", required=True, help="The new tenant.")
-@with_seat
-def fork(seat: Seat, to: str) -> None:
-    """Give a new tenant a copy of a seat's files. A tenant that has state is refused.
+@click.argument("function", metavar="FUNCTION|group")
+@click.argument("group", metavar="[NAME]", required=False)
+@option(
+    "--to", type=options.read_tenant, metavar="NEW", required=True, help="The new tenant or group."
+)
+@options.tenant
+@options.namespace
+@options.duration("--wait-timeout", default="30m", help="The longest wait for the server.")
+@with_server
+def fork(
+    server: Server,
+    function: str,
+    group: str | None,
+    to: str,
+    tenant: str | None,
+    namespace: str | None,
+    wait_timeout: Duration,
+) -> None:
+    """Give a new tenant a copy of a seat's state, or copy a whole group.
+
+    A tenant that has state is refused. A group sleeps while it is copied, and its requests wait.
 
     \b
       hotseat fork notes --tenant acme --to acme-trial
+      hotseat fork group research --to research-2
     """
+    if group is None:
+        if tenant is None:
+            raise click.UsageError("name the seat's tenant with --tenant")
+        key = SeatKey(options.key_of(function, namespace), tenant)
+        _fork_seat(Seat(server.admin, key, wait_timeout.seconds), to)
+    elif function.lower() not in ("group", "groups") or options.was_typed("tenant"):
+        raise click.UsageError('give either FUNCTION --tenant T, or "group" and its name')
+    else:
+        source = options.key_of(group, namespace)
+        with working(f"forking group/{source}"):
+            copy = server.admin.fork_group(source, to, wait_timeout.seconds)
+        click.echo(f"group/{copy.key} forked from group/{source}")
+
+
+def _fork_seat(seat: Seat, to: str) -> None:
     with working(f"forking {seat}"):
         tag = seat.fork(to)
     copy = dataclasses.replace(seat, key=seat.key._replace(tenant=to))

@@ -46,6 +46,8 @@ def _status(resource: Item) -> str:
 
 
 def _subject(event: Item) -> str:
+    if event.get("group"):
+        return f"group/{event['group']}"
     if event["function"] is None:
         return f"pool/{event['pool']}"
     return f"seat/{event['function']}/{event['tenant']}"
@@ -83,6 +85,23 @@ _COLUMNS: dict[str, dict[str, Callable[[Item], object]]] = {
         "PHASE": lambda h: h["status"]["phase"],
         "SNAPSHOT": lambda h: h["status"]["snapshot"],
         "AGE": lambda h: age(h["metadata"]["creationTimestamp"]),
+    },
+    "groups": {
+        "NAME": lambda g: g["metadata"]["name"],
+        "STATUS": _status,
+        "PHASE": lambda g: g["status"]["phase"],
+        "READY": lambda g: f"{g['status']['ready']}/{len(g['status']['members'])}",
+        "AGENT": lambda g: g["spec"]["agent"]["function"],
+        "AGE": lambda g: age(g["metadata"]["creationTimestamp"]),
+    },
+    "members": {
+        "NAME": lambda m: m["name"],
+        "FUNCTION": lambda m: m["function"],
+        "PHASE": lambda m: m["phase"],
+        "INSTANCE": lambda m: m["instance"],
+        "SNAPSHOT": lambda m: m["snapshot"],
+        "FAILURES": lambda m: m["failures"],
+        "MESSAGE": lambda m: m["message"],
     },
     "seats": {
         "FUNCTION": lambda s: s["function"],

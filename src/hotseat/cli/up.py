@@ -44,6 +44,7 @@ _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @options.registry_ca
 @options.adopt_store
 @options.hibernation_concurrency
+@options.group_concurrency
 def up(
     paths: tuple[Path, ...],
     port: int,
@@ -59,6 +60,7 @@ def up(
     registry_ca: Path | None,
     adopt_store: str | None,
     hibernation_concurrency: int,
+    group_concurrency: int,
 ) -> None:
     """Run everything on this machine, until Ctrl-C.
 
@@ -105,6 +107,7 @@ def up(
             registry=site,
             forsaken_store=adopt_store,
             hibernation_workers=hibernation_concurrency,
+            group_workers=group_concurrency,
             signals=signals,
         )
         uvloop.run(embedded.run())

@@ -9,6 +9,7 @@ from typing import IO, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.groups import Group
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Applied, IssuedToken, LogLine, ServerReport, StoredCode
 from hotseat.model.resources import Resource
@@ -87,6 +88,10 @@ class Admin:
     def token(self, seat: SeatKey, seconds: float, port: int | None = None) -> IssuedToken:
         query = {**seat_query(*seat), "ttl": f"{seconds:.3f}", "port": str(port) if port else None}
         return from_plain(self.json("POST", "tokens", query), IssuedToken)
+
+    def fork_group(self, key: Key, name: str, timeout: float = _TIMEOUT_SECONDS) -> Group:
+        path = f"{_path(Group, key)}/fork"
+        return from_plain(self.json("POST", path, {"to": name}, timeout=timeout), Group)
 
     def apply(self, manifest: bytes) -> list[Applied]:
         return from_plain(self.json("POST", "apply", body=manifest)["items"], list[Applied])

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from hotseat.client import unsaved
 from hotseat.client.admin import Admin
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.groups import Group, GroupPhase
 from hotseat.model.keys import Key
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
 from hotseat.model.reports import Applied, StoredCode
@@ -177,6 +178,8 @@ def wait_until_ready(
 def _is_stuck(resource: Resource, reason: str) -> bool:
     if isinstance(resource, Hibernation):
         return resource.status.phase == HibernationPhase.FAILED or reason in _LASTING_REASONS
+    if isinstance(resource, Group):
+        return resource.status.phase in (GroupPhase.FAILED, GroupPhase.RUNNING)
     return reason not in _PASSING_REASONS
 
 

@@ -71,11 +71,11 @@ class Claimer:
     async def run(self, attempt: Attempt) -> Instance:
         """Return a Serving instance, or raise StartFailed. The seat retires one left Claimed."""
         program = attempt.option.version.program
-        env = await self._world.backend.read_env(attempt.pool.namespace, program.env_from)
+        env = await self._world.env_of(attempt.seat, program)
         for _ in range(MAX_LOST):
             instance = await self.claim(attempt)
             try:
-                await self.assign(instance, attempt, env | program.env)
+                await self.assign(instance, attempt, env)
                 return await self._world.backend.advance(instance, Phase.SERVING)
             except (Conflict, InstanceGone) as error:
                 last = error

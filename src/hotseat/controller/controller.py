@@ -9,6 +9,7 @@ from time import monotonic
 from hotseat.controller import waits
 from hotseat.controller.evicting import Evictor
 from hotseat.controller.functions import Functions
+from hotseat.controller.groups.reconciler import DEFAULT_WORKERS, Groups
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.pools import Pools
 from hotseat.controller.retiring import Retirer
@@ -33,7 +34,13 @@ _FINISH_SECONDS = 10
 
 
 class Controller:
-    def __init__(self, world: World, mesh: Mesh, hibernation_workers: int) -> None:
+    def __init__(
+        self,
+        world: World,
+        mesh: Mesh,
+        hibernation_workers: int,
+        group_workers: int = DEFAULT_WORKERS,
+    ) -> None:
         self.world = world
         self.mesh = mesh
         self.functions: Mapping[Key, Function] = world.functions
@@ -43,10 +50,13 @@ class Controller:
         functions = Functions(world, rollouts, mesh, self._seats.book)
         evictor = Evictor(world, pools, mesh, self._seats.book)
         self._forwarder = forwarder = Forwarder(mesh, self._seats.commands)
+        self.groups = Groups(world, mesh, forwarder, group_workers)
+        self._seats.commands.before_change.append(self.groups.withdraw)
         self._parts = (
             *(pools, rollouts, functions, self._seats, evictor, Retirer(world, mesh), forwarder),
             Hibernations(world, mesh, self._seats.commands, hibernation_workers),
             Expirer(world, mesh, forwarder),
+            self.groups,
         )
 
     def start(self) -> None:

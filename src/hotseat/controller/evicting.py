@@ -101,6 +101,8 @@ class Evictor:
                 continue
             if (tenure := self._world.tenures.get(seat.key)) and tenure.problem:
                 continue  # It cannot be saved, so it cannot go.
+            if self._world.roll.keeps_awake(seat.key) and len(self._world.serving(seat.key)) == 1:
+                continue  # Its group would wake it again at once.
             streaming, age = loads.streaming(instance), (time - instance.since).total_seconds()
             waited = moment - recalled_at.get(instance.name, moment)
             if streaming and waited > _STREAM_PATIENCE_SECONDS:

@@ -127,6 +127,11 @@ class SeatBook:
 
     def idle_in(self, seat: SeatState, function: Function) -> float:
         """Seconds until the seat has been idle for long enough, and is not kept awake."""
+        if self._world.roll.keeps_awake(seat.key):
+            # One that has lost its instance is rebuilt by its group, which keeps the pauses.
+            in_use = seat.summonses or seat.restarting or self._mesh.loads.busy(seat.key)
+            seat.used_at = monotonic()
+            return math.inf if in_use or self._world.serving(seat.key) else 0
         kept = seat.awake_until - monotonic()
         if (tenure := self._world.tenures.get(seat.key)) and tenure.awake_until:
             kept = (tenure.awake_until - now()).total_seconds()
@@ -199,6 +204,8 @@ class SeatBook:
         if not function.spec.stateful:
             return not stock.on_their_way and stock.draining < function.spec.scale.max
         if seat.attempts or seat.transferring or self._world.of_seat.count(seat.key):
+            return False
+        if self._world.roll.bar(seat.key):
             return False
         return seat.stranded or seat.key not in self._world.tenures
 

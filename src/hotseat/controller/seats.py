@@ -18,10 +18,11 @@ from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.starting import Starter
 from hotseat.controller.stopping import Stopper
 from hotseat.controller.upkeep import Upkeep
-from hotseat.controller.world import World
+from hotseat.controller.world import World, how_to_lift
 from hotseat.decisions import versions
 from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
+from hotseat.model.groups import Group
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
@@ -76,6 +77,7 @@ class Seats:
         self._world.functions.listen(self._forget_habits)
         self._world.tenures.listen(self._tenure_changed)
         self._world.hibernations.listen(self._hibernation_changed)
+        self._world.roll.on_change.append(self._standing_changed)
         self._mesh.on_settle.append(self._catch_up)
 
     async def close(self) -> None:
@@ -86,7 +88,11 @@ class Seats:
             self.book.queue.add(self.book.open(tenure.seat).key)
 
     def _hibernation_changed(self, old: Hibernation | None, new: Hibernation | None) -> None:
-        if (hibernation := new or old) and (seat := self.book.get(hibernation.seat)):
+        if hibernation := new or old:
+            self._standing_changed(hibernation.seat)
+
+    def _standing_changed(self, key: SeatKey) -> None:
+        if seat := self.book.get(key):
             self.book.publish(seat)
             self.book.queue.add(seat.key)
 
@@ -217,10 +223,10 @@ class Seats:
         if self._mesh.shares.owns(seat.key) or seat.attempts:
             await self._stopper.vacate(seat, "Deleted", why)
 
-    async def _keep_held(self, seat: SeatState, hold: Hibernation, *, owner: bool) -> None:
-        """It is the Hibernation's reconciler that saves and stops an instance with state."""
+    async def _keep_held(self, seat: SeatState, hold: Hibernation | Group, *, owner: bool) -> None:
+        """It is the holder's reconciler that saves and stops an instance with state."""
         seat.restarting = False
-        detail = f'{hold.title} holds this seat; run "hotseat wake", or delete the Hibernation'
+        detail = f"{hold.title} holds this seat; {how_to_lift(hold)}"
         self.book.refuse(seat, ErrorCode.HELD, detail)
         for attempt in seat.attempts:
             if attempt.waits:
@@ -263,7 +269,9 @@ class Seats:
         if function and (self._loads.queued(seat.key) or seat.summonses):
             waiting_for = waits.for_its_state(seat, self._world, self._loads)
             if not waiting_for:
-                waiting_for = waits.obstacle(seat, function, self.book, self._pools)
+                waiting_for = waits.for_its_group(seat, function, self._world) or waits.obstacle(
+                    seat, function, self.book, self._pools
+                )
                 error = ErrorCode.NO_CAPACITY
             self.book.queue.add_after(seat.key, _LOOK_AGAIN_SECONDS)
         if waiting_for != seat.waiting_for:

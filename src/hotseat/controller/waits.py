@@ -32,6 +32,12 @@ def for_its_state(seat: SeatState, world: World, loads: Loads) -> str:
     )
 
 
+def for_its_group(seat: SeatState, function: Function, world: World) -> str:
+    return (
+        world.roll.bar(seat.key) if function.spec.stateful and not world.serving(seat.key) else ""
+    )
+
+
 def obstacle(seat: SeatState, function: Function, book: SeatBook, pools: Pools) -> str:
     """What stands in the way, that a router cannot know. Empty if it only takes its time."""
     spec, stock = function.spec, book.stock(seat)

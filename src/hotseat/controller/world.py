@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple, NoReturn, Protocol
 
 from hotseat.backends.protocols import Conflict, Instances, Meter, Store
+from hotseat.controller.groups.roll import Roll
 from hotseat.controller.settling import settled_functions
 from hotseat.decisions.pools import MAX_STARTING
 from hotseat.model.errors import HotseatError
+from hotseat.model.groups import Group, group_of
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
@@ -17,7 +19,7 @@ from hotseat.model.resources import Code, Desire, Hibernation, Pool, Program
 from hotseat.model.values import now
 from hotseat.snapshots.keeping import Keeper
 from hotseat.snapshots.vault import Vault
-from hotseat.wire.passes import Issuer
+from hotseat.wire.passes import GROUP_PATH, GroupPass, Issuer
 
 _LAST_WORDS_SECONDS = 0.5
 
@@ -42,6 +44,21 @@ class Traits(NamedTuple):
 
     enforces_limits: bool = False
     max_starting: int = MAX_STARTING
+
+
+def oldest(hibernations: Iterable[Hibernation]) -> Hibernation | None:
+    """The one that rules, of several for one seat."""
+    return min(
+        hibernations, key=lambda h: (h.metadata.creation_timestamp, h.metadata.name), default=None
+    )
+
+
+def how_to_lift(hold: Hibernation | Group) -> str:
+    if isinstance(hold, Hibernation):
+        return 'run "hotseat wake", or delete the Hibernation'
+    if hold.spec.suspend and not hold.metadata.deletion_timestamp:
+        return "set its suspend to false"
+    return f'see "hotseat describe group {hold.key}"'
 
 
 def _no_signer() -> NoReturn:
@@ -83,6 +100,11 @@ class World:
         self.hibernations = store.watch(Hibernation)
         self.hibernations_of = self.hibernations.index(lambda h: h.seat)
         self.hibernations_in = self.hibernations.index(lambda h: h.seat.function)
+        self.hibernations_of_group = self.hibernations.index(lambda h: group_of(h.seat))
+        self.groups = store.watch(Group)
+        self.groups_in = self.groups.index(lambda group: group.metadata.namespace)
+        self.copies_of = self.groups.index(lambda group: group.source)
+        self.roll = Roll(self.groups)
 
     @property
     def keeper(self) -> Keeper:
@@ -91,16 +113,27 @@ class World:
         return self._keeper
 
     def ruling(self, seat: SeatKey) -> Hibernation | None:
-        """Of several Hibernations for one seat, the oldest."""
-        return min(
-            self.hibernations_of[seat],
-            key=lambda h: (h.metadata.creation_timestamp, h.metadata.name),
-            default=None,
-        )
+        return oldest(self.hibernations_of[seat])
 
-    def hold_on(self, seat: SeatKey) -> Hibernation | None:
+    def hold_on(self, seat: SeatKey) -> Hibernation | Group | None:
         ruling = self.ruling(seat) if self.hibernations_of.count(seat) else None
-        return ruling if ruling and ruling.spec.desire is Desire.HIBERNATE else None
+        if ruling and ruling.spec.desire is Desire.HIBERNATE:
+            return ruling
+        return self.roll.holder(seat)
+
+    async def env_of(self, seat: SeatKey, program: Program) -> dict[str, str]:
+        """The variables that a claim brings. Raises StartFailed."""
+        env = await self.backend.read_env(seat.function.namespace, program.env_from) | program.env
+        if found := self.roll.find(seat):
+            group, place = found
+            token = self.issuer.issue(GroupPass(group.key, group.metadata.uid))
+            env |= {
+                "HOTSEAT_GROUP": group.key.name,
+                "HOTSEAT_MEMBER": place.name,
+                "HOTSEAT_ROLE": place.role.value,
+                "HOTSEAT_GROUP_URL": f"{self.router_url.rstrip('/')}{GROUP_PATH}{token}",
+            }
+        return env
 
     def serving(self, seat: SeatKey) -> list[Instance]:
         """The instances that take any of a seat's requests, as a oneshot's does not."""
@@ -160,3 +193,16 @@ class World:
         )
         subject = f"{key} {json.dumps(seat.tenant, ensure_ascii=False)}" if seat else f"pool {key}"
         log.log(logging.WARNING if warning else logging.INFO, "%s: %s", subject, message)
+
+    def record_for(self, group: Group, reason: str, message: str, *, warning: bool = False) -> None:
+        self.store.record(
+            Event(
+                time=now(),
+                type="Warning" if warning else "Normal",
+                reason=reason,
+                message=message,
+                namespace=group.key.namespace,
+                group=group.key.name,
+            )
+        )
+        log.log(logging.WARNING if warning else logging.INFO, "group %s: %s", group.key, message)

@@ -48,7 +48,7 @@ class InstanceReport(Value, frozen=True, kw_only=True):
 
 
 class Event(Value, frozen=True, kw_only=True):
-    """Something that happened to a pool, a function or a seat. `type` is Normal or Warning."""
+    """Something that happened to a pool, function, seat or group. `type` is Normal or Warning."""
 
     time: datetime
     type: str
@@ -59,6 +59,7 @@ class Event(Value, frozen=True, kw_only=True):
     function: str | None = None
     tenant: str | None = None
     instance: str | None = None
+    group: str | None = None
 
 
 class Outcome(enum.StrEnum):

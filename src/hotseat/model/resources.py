@@ -18,6 +18,7 @@ from hotseat.model.declared import (
     Value as Value,
     doc,
 )
+from hotseat.model.groups import Group as Group
 from hotseat.model.hibernations import (
     DeletionPolicy as DeletionPolicy,
     Desire as Desire,
@@ -384,9 +385,14 @@ class Function(AnyResource, frozen=True, kw_only=True, tag=True):
         return Key(self.metadata.namespace, self.spec.pool)
 
 
-Resource = Pool | Function | Hibernation
+Resource = Pool | Function | Hibernation | Group
 # Each may name one of an earlier kind.
-KINDS: tuple[type[Pool], type[Function], type[Hibernation]] = (Pool, Function, Hibernation)
+KINDS: tuple[type[Pool], type[Function], type[Hibernation], type[Group]] = (
+    Pool,
+    Function,
+    Hibernation,
+    Group,
+)
 BY_PLURAL: dict[str, type[Resource]] = {kind.plural: kind for kind in KINDS}
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from hotseat.model.errors import InvalidInput
+from hotseat.model.groups import MAIN, MAX_TOOLBOXES, Group
 from hotseat.model.keys import parse_tenant
 from hotseat.model.references import parse_reference
 from hotseat.model.resources import (
@@ -53,6 +54,8 @@ def mistakes(resource: Resource) -> Mistakes:
         yield from _pool(resource.spec)
     elif isinstance(resource, Function):
         yield from _function(resource.spec)
+    elif isinstance(resource, Group):
+        yield from _group(resource)
     else:
         try:
             parse_tenant(resource.spec.seat.tenant.encode(errors="surrogatepass"))
@@ -155,6 +158,21 @@ def _function(spec: FunctionSpec) -> Mistakes:
     ):
         if not timeout.seconds:
             yield field, "must be longer than 0; write a duration such as 60s"
+
+
+def _group(group: Group) -> Mistakes:
+    names = [toolbox.name for toolbox in group.spec.toolboxes]
+    if len(names) > MAX_TOOLBOXES:
+        yield "spec.toolboxes", f"has {len(names)}; a group has at most {MAX_TOOLBOXES}"
+        return
+    for index, name in enumerate(names):
+        field = f"spec.toolboxes[{index}].name"
+        if name == MAIN or re.fullmatch(r"agent-[0-9]+", name):
+            yield field, f"{quoted(name)} is kept for an agent; choose another name"
+        elif name in names[:index]:
+            yield field, f"another toolbox is called {quoted(name)}; give each its own name"
+    if group.spec.fork_of == group.metadata.name:
+        yield "spec.forkOf", "a group cannot be a copy of itself; name another, or remove it"
 
 
 def _scale(spec: FunctionSpec) -> Mistakes:

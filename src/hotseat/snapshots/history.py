@@ -167,6 +167,14 @@ class History:
         epoch, holder = await self._or_next(None), f"import {secrets.token_hex(8)}"
         return await self._publish(await fencing.open_epoch(self._repository, epoch, holder, draft))
 
+    async def has_state(self) -> bool:
+        """A snapshot that cannot be read counts."""
+        try:
+            latest = await self.latest()
+        except SnapshotCorrupt:
+            return True
+        return latest is not None and bool(latest.layers)
+
     async def fork_from(self, source: "History", epoch: int | None = None) -> Snapshot:
         """Start from another seat's latest state, in any store. Raises SeatExists, NotFound."""
 

@@ -78,6 +78,7 @@ class Command(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     layers: tuple[tuple[str, str, int], ...] = ()
     workspace_bytes: int = 0
     replace: bool = False
+    afresh: bool = False
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 from msgspec import inspect
 
+from hotseat.model.groups import Group
 from hotseat.model.keys import NAME_PATTERN
 from hotseat.model.resources import (
     API_VERSION,
@@ -77,6 +78,7 @@ _COLUMNS: dict[type[Resource], list[tuple[str, str, str]]] = {
         ("Phase", "string", ".status.phase"),
         ("Snapshot", "string", ".status.snapshot"),
     ],
+    Group: [("Phase", "string", ".status.phase"), ("Serving", "integer", ".status.ready")],
 }
 
 

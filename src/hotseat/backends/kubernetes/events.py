@@ -15,6 +15,7 @@ from hotseat.backends.kubernetes.objects import EVENTS, MANAGED_BY, Object, sele
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import Scopes
 from hotseat.model.errors import HotseatError
+from hotseat.model.groups import Group
 from hotseat.model.keys import Key
 from hotseat.model.reports import Event
 from hotseat.model.resources import API_VERSION, Function, Pool, Resource
@@ -132,7 +133,7 @@ class Events:
         }
 
     def _subject(self, event: Event) -> dict[str, str]:
-        namespace, name = event.namespace, event.function or event.pool
+        namespace, name = event.namespace, event.group or event.function or event.pool
         if not name:
             return {
                 "apiVersion": "v1",
@@ -140,7 +141,7 @@ class Events:
                 "namespace": namespace,
                 "name": namespace,
             }
-        kind: type[Resource] = Function if event.function else Pool
+        kind: type[Resource] = Group if event.group else Function if event.function else Pool
         scope = self._scopes.find(namespace)
         stored = scope.resources[kind].objects.get(Key(namespace, name)) if scope else None
         return {

@@ -18,24 +18,30 @@ from hotseat.backends.kubernetes.objects import (
 )
 from hotseat.backends.kubernetes.pods import OUR_PODS, Pod
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.groups import Group
 from hotseat.model.resources import KINDS, Hibernation, Resource
 from hotseat.reconcile.tasks import Tasks
 
 START_SECONDS = 120
-NO_HIBERNATIONS = (
-    "this cluster has no CRD for Hibernations, as Helm does not upgrade CRDs; "
-    'run "kubectl apply --server-side --force-conflicts -f deploy/chart/crds"'
-)
+# An upgraded cluster may lack their CRDs, and serves without them.
+LATER_KINDS = (Hibernation, Group)
 
 # Start-up goes on without the remaining namespaces once none has answered for this long.
 _PATIENCE_SECONDS = 3
+
+
+def no_crd(kind: type[Resource]) -> str:
+    return (
+        f"this cluster has no CRD for {kind.__name__}s, as Helm does not upgrade CRDs; "
+        'run "kubectl apply --server-side --force-conflicts -f deploy/chart/crds"'
+    )
 
 
 class Scope:
     """One namespace, or all of them."""
 
     def __init__(
-        self, client: Client, namespace: str | None, no_hibernations: Callable[[], None]
+        self, client: Client, namespace: str | None, undefined: Callable[[type[Resource]], None]
     ) -> None:
         self.namespace = namespace
         self.resources: dict[type[Resource], Informer[Custom]] = {
@@ -43,7 +49,7 @@ class Scope:
                 client,
                 address_of(kind).within(namespace),
                 Custom,
-                if_undefined=no_hibernations if kind is Hibernation else None,
+                if_undefined=functools.partial(undefined, kind) if kind in LATER_KINDS else None,
             )
             for kind in KINDS
         }
@@ -73,7 +79,7 @@ class Scopes:
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_trouble: list[Callable[[str, str], None]] = []  # a namespace, and what is wrong
         self.on_outdated: list[Callable[[str], None]] = []  # what the cluster lacks, told once
-        self._outdated = False
+        self._lacking: set[type[Resource]] = set()
         self._client = client
         self._names = names
         self._selector = selector
@@ -147,7 +153,7 @@ class Scopes:
     def _add(self, namespace: str | None) -> None:
         if namespace in self._scopes:
             return
-        scope = self._scopes[namespace] = Scope(self._client, namespace, self._no_hibernations)
+        scope = self._scopes[namespace] = Scope(self._client, namespace, self._undefined)
         for informer in scope.informers:
             informer.on_problem.append(functools.partial(self._problem_changed, scope))
             scope.tasks.append(self._tasks.start(informer.run()))
@@ -181,11 +187,11 @@ class Scopes:
                 scope.reported = True
                 self._report(scope, str(problem))
 
-    def _no_hibernations(self) -> None:
-        if not self._outdated:
-            self._outdated = True
+    def _undefined(self, kind: type[Resource]) -> None:
+        if kind not in self._lacking:
+            self._lacking.add(kind)
             for listener in self.on_outdated:
-                listener(NO_HIBERNATIONS)
+                listener(no_crd(kind))
 
     def _report(self, scope: Scope, problem: str) -> None:
         for listener in self.on_trouble:

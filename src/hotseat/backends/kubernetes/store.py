@@ -14,7 +14,7 @@ from hotseat.backends.kubernetes.facts import Facts
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.objects import Custom
 from hotseat.backends.kubernetes.rate_limit import Urgency
-from hotseat.backends.kubernetes.scopes import NO_HIBERNATIONS, Scopes
+from hotseat.backends.kubernetes.scopes import LATER_KINDS, Scopes, no_crd
 from hotseat.backends.kubernetes.tenures import Tenures
 from hotseat.backends.protocols import Conflict, R
 from hotseat.model import rules
@@ -202,8 +202,8 @@ class KubernetesStore:
                 )
             except Refused as error:
                 # A namespace that is missing is answered with a Status, and so with a reason.
-                if error.code == 404 and not error.reason and isinstance(resource, Hibernation):
-                    raise InvalidInput(f"{resource.title}: {NO_HIBERNATIONS}") from None
+                if error.code == 404 and not error.reason and isinstance(resource, LATER_KINDS):
+                    raise InvalidInput(f"{resource.title}: {no_crd(type(resource))}") from None
                 if error.code in (400, 413, 422) or (error.code == 404 and basis is None):
                     raise InvalidInput(f"{resource.title}: {error.message}") from None
                 if error.code not in (404, 409):

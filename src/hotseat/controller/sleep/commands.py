@@ -14,8 +14,9 @@ from hotseat.controller.sleep import records
 from hotseat.controller.sleep.concluding import Concluder
 from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.stopping import Stopper
-from hotseat.controller.world import World
+from hotseat.controller.world import World, how_to_lift
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound, StartFailed
+from hotseat.model.groups import Group
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function
@@ -23,7 +24,7 @@ from hotseat.model.text import quoted
 from hotseat.model.values import now
 from hotseat.snapshots.history import History, SeatExists
 from hotseat.snapshots.snapshot import Snapshot
-from hotseat.snapshots.stores.protocol import Layer, SnapshotCorrupt, SnapshotUnavailable
+from hotseat.snapshots.stores.protocol import Layer, SnapshotUnavailable
 
 WAKE_SECONDS = 300
 
@@ -73,12 +74,20 @@ class Commands:
             )
         return latest.tag
 
-    async def wake(self, key: SeatKey, seconds: float) -> None:
+    async def wake(self, key: SeatKey, seconds: float, *, afresh: bool = False) -> None:
+        """`afresh` is for a caller that keeps its own pauses after failures."""
         self._function(key)
         if hold := self._world.hold_on(key):
-            raise Conflict(f"{hold.title} holds {_name(key)}; delete it, or set its desire to Wake")
+            cure = (
+                how_to_lift(hold)
+                if isinstance(hold, Group)
+                else "delete it, or set its desire to Wake"
+            )
+            raise Conflict(f"{hold.title} holds {_name(key)}; {cure}")
         seat, summons = self._book.open(key), object()
         seat.refusal = None
+        if afresh:
+            seat.failure, seat.backoffs = None, {}
         seat.summonses.add(summons)
         self._book.queue.add(key)
         try:
@@ -111,13 +120,10 @@ class Commands:
         self._stateful_function(target)
         async with self._turn(target, source):
             if await self._world.store.read_tenure(target):
-                raise Conflict(f"{_name(target)} exists; delete that seat first")
+                raise SeatExists(f"{_name(target)} exists; delete that seat first")
             history, origin = await self._history(target), await self._history(source)
             await self._announce(target)
-            try:
-                tag = (await history.fork_from(origin)).tag
-            except SeatExists as error:
-                raise Conflict(str(error)) from None
+            tag = (await history.fork_from(origin)).tag
         self._world.record(target, "Forked", f"begins as a copy of {quoted(source.tenant)}")
         return tag
 
@@ -139,7 +145,7 @@ class Commands:
         self._stateful_function(key)
         async with self._turn(key) as seat:
             history = await self._history(key)
-            if not replace and (key in self._world.tenures or await _has_state(history)):
+            if not replace and (key in self._world.tenures or await history.has_state()):
                 raise Conflict(f"{_name(key)} has state; add --replace, or delete the seat first")
             await self._put_to_sleep(seat, "its workspace is to be replaced", prune=False)
             await self._announce(key)
@@ -269,14 +275,6 @@ class Commands:
         if not function.spec.stateful:
             raise InvalidInput(f"{function.title} keeps no state; give it state: workspace")
         return function
-
-
-async def _has_state(history: History) -> bool:
-    try:
-        latest = await history.latest()
-    except SnapshotCorrupt:
-        return True
-    return latest is not None and bool(latest.layers)
 
 
 def _as_error(code: ErrorCode, detail: str, failure: HotseatError | None) -> HotseatError:

@@ -12,13 +12,14 @@ from hotseat.controller.sleep.commands import Commands, NotSaved
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound, StartFailed
 from hotseat.model.keys import SeatKey
 from hotseat.reconcile.tasks import Tasks
+from hotseat.snapshots.history import SeatExists
 from hotseat.snapshots.stores.protocol import Layer, SnapshotCorrupt, SnapshotUnavailable
 from hotseat.wire.gossip import Command, Gossip, Outcome, Verb
 
 # Any other failure comes of the state that the seat is in, such as a workspace that is too large.
 _KINDS = (
     *(Conflict, InvalidInput, NotFound, NotSaved, StartFailed),
-    *(SnapshotCorrupt, SnapshotUnavailable),
+    *(SeatExists, SnapshotCorrupt, SnapshotUnavailable),
 )
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ class Forwarder:
             case Verb.HIBERNATE:
                 return await commands.hibernate(seat)
             case Verb.WAKE:
-                await commands.wake(seat, command.seconds)
+                await commands.wake(seat, command.seconds, afresh=command.afresh)
             case Verb.SAVE:
                 await commands.save(seat)
             case Verb.FORK:

@@ -30,14 +30,14 @@ class Waker:
     async def run(self, seat: SeatState, attempt: Attempt) -> Instance:
         """As `Claimer.run`. Raises Conflict if it is too soon, and the errors of the store."""
         world, program = self._world, attempt.option.version.program
-        env = await world.backend.read_env(attempt.pool.namespace, program.env_from)
+        env = await world.env_of(attempt.seat, program)
         async with self._book.locks.hold(seat.key):
             seat.saved = None
             left = await self._choose_epoch(seat, attempt)
             instance = await self._claim(attempt, left)
             try:
                 seat.saved, seat.saved_from = await self._restore(attempt, instance), monotonic()
-                await self._claimer.assign(instance, attempt, env | program.env)
+                await self._claimer.assign(instance, attempt, env)
                 seat.save_failure, seat.save_backoff = None, Backoff()
                 if left:
                     seat.saved_from = -math.inf  # The store has none of this yet.
@@ -84,7 +84,7 @@ class Waker:
 
         async def name(warm: Instance) -> None:
             nonlocal tenure
-            if self._world.hold_on(attempt.seat):
+            if self._world.hold_on(attempt.seat) or self._world.roll.bar(attempt.seat):
                 raise Conflict("the seat is held")
             tenure = await self._world.store.put_tenure(
                 Tenure(

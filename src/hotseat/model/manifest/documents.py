@@ -31,7 +31,6 @@ from hotseat.model.text import UndecodableText, decode_text, quoted, shortened
 
 KIND_NAMES = tuple(kind.__name__ for kind in KINDS)
 ANY_KIND = f"{', '.join(KIND_NAMES[:-1])} or {KIND_NAMES[-1]}"
-LATER_KIND_NAMES = ("Group",)
 
 _KINDS: dict[str, type[Resource]] = {kind.__name__.lower(): kind for kind in KINDS}
 _LIST_KINDS = ("list", *(f"{name}list" for name in _KINDS))
@@ -213,7 +212,5 @@ def _header_mistakes(node: Fields) -> Iterator[tuple[str, str]]:
         yield "apiVersion", f"unknown version {quoted(version)}; write {API_VERSION}"
     if not kind:
         yield "kind", f"this field is required; add kind: {ANY_KIND}"
-    elif kind.capitalize() in LATER_KIND_NAMES:
-        yield "kind", f"this release does not have {kind.capitalize()} resources; remove it"
     elif kind.lower() not in _KINDS:
         yield "kind", f"unknown kind {quoted(kind)}; {choose_from(kind, (*KIND_NAMES, 'List'))}"

@@ -5,13 +5,13 @@ A manifest that is skipped has its resources deleted, so doubt counts as a manif
 
 import re
 
-from hotseat.model.manifest.documents import KIND_NAMES, LATER_KIND_NAMES
+from hotseat.model.manifest.documents import KIND_NAMES
 from hotseat.model.manifest.nodes import Fields, Items, Node, Text, text_of
 from hotseat.model.manifest.report import closest
 from hotseat.model.resources import API_VERSION
 
 _GROUP = API_VERSION.partition("/")[0]
-_KINDS = (*KIND_NAMES, *LATER_KIND_NAMES, *(f"{name}List" for name in KIND_NAMES))
+_KINDS = (*KIND_NAMES, *(f"{name}List" for name in KIND_NAMES))
 _VERSION = re.compile(r"(?:(?P<group>[-\w.]+)/)?v?[0-9][-\w.]*")
 _ANY_SIGN = re.compile(r"""hotseat\.dev|(?:api_?version|kind|spec)["']?\s*:""", re.IGNORECASE)
 _HEADER = re.compile(r"""\b(api_?version|kind)\b["' \t:=]*([-\w./]*)""", re.IGNORECASE)

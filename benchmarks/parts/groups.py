@@ -1,0 +1,164 @@
+"""The group reconciler: what its workers gain, and what Hibernations cost it."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+from statistics import median
+
+import uvloop
+from msgspec.structs import replace
+
+from benchmarks.errors import CannotMeasure
+from benchmarks.figures import Figure, Run
+from harness import function, group, hibernation, pool
+from harness.groups import controller_in_process, declare, eventually
+from harness.registry import Registry
+from hotseat.controller.controller import Controller
+from hotseat.model.groups import Group, GroupPhase, SnapshotPolicy
+from hotseat.model.keys import Key
+from hotseat.model.resources import ready_condition
+from hotseat.snapshots.vault import RegistrySite
+
+_GROUPS = 24
+_DELAY_SECONDS = 0.005
+_GAINS = {4: 3.5, 8: 6.0}
+_MAX_COST = 1.2
+_APP = function(code={"inline": "def app(environ, start_response): pass"}, state="workspace")
+
+
+def measure(run: Run) -> list[Figure]:
+    logging.disable(logging.WARNING)
+    with Registry(run.folder) as registry:
+        return uvloop.run(_measure(run, registry.port))
+
+
+async def _measure(run: Run, port: int) -> list[Figure]:
+    times = await _suspension_ms(run, port)
+    few, many = await _steady_us(run)
+    return [
+        *(
+            Figure(
+                f"groups a second, {n} workers",
+                "/s",
+                _GROUPS * 1000 / times[n],
+                "1 worker",
+                _GROUPS * 1000 / times[1],
+                min_ratio=gain,
+            )
+            for n, gain in _GAINS.items()
+        ),
+        Figure("steady reconcile, 10,000 Hibernations", "µs", many, "10", few, _MAX_COST),
+    ]
+
+
+class _Delay:
+    """Passes bytes on to the registry, each request a little later."""
+
+    def __init__(self, port: int) -> None:
+        self.requests = 0
+        self._port = port
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        theirs, upstream = await asyncio.open_connection("127.0.0.1", self._port)
+        with contextlib.closing(writer), contextlib.closing(upstream):
+            back = asyncio.create_task(self._pass_back(theirs, writer))
+            while data := await reader.read(65536):
+                self.requests += 1
+                await asyncio.sleep(_DELAY_SECONDS)
+                upstream.write(data)
+            back.cancel()
+
+    async def _pass_back(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        while data := await reader.read(65536):
+            writer.write(data)
+
+
+async def _suspension_ms(run: Run, port: int) -> dict[int, float]:
+    """Each round edits every suspended group, so that its member's state is looked up again."""
+    delay = _Delay(port)
+    times: dict[int, list[float]] = {workers: [] for workers in (1, *_GAINS)}
+    async with contextlib.AsyncExitStack() as stack:
+        server = await asyncio.start_server(delay.serve, "127.0.0.1", 0)
+        stack.callback(server.close)
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        controllers = {}
+        for workers in times:
+            site = RegistrySite(f"{url}/workers-{workers}", None, None)
+            controllers[workers] = await stack.enter_async_context(
+                _suspended(run.folder / f"workers-{workers}", site, workers)
+            )
+        for _ in range(5 if run.quick else 30):
+            for workers, controller in controllers.items():
+                delay.requests = 0
+                times[workers].append(await _round_ms(controller))
+                if delay.requests != _GROUPS:
+                    raise CannotMeasure(f"{_GROUPS} reconciles made {delay.requests} calls")
+    return {workers: median(each) for workers, each in times.items()}
+
+
+@contextlib.asynccontextmanager
+async def _suspended(folder: Path, site: RegistrySite, workers: int) -> AsyncIterator[Controller]:
+    async with controller_in_process(folder, site, workers) as controller:
+        groups = controller.world.groups
+        await controller.world.vault.store("default")
+        teams = [group(f"team-{number}", suspend=True) for number in range(_GROUPS)]
+        await declare(controller, pool(warm={"min": 0}), _APP, *teams)
+        await eventually(lambda: all(map(_is_suspended, groups.values())))
+        yield controller
+
+
+def _is_suspended(found: Group) -> bool:
+    status = found.status
+    seen = status.observed_generation == found.metadata.generation
+    return seen and status.phase is GroupPhase.SUSPENDED
+
+
+async def _round_ms(controller: Controller) -> float:
+    groups, left, done = controller.world.groups, set[Key](), asyncio.Event()
+
+    def note(old: Group | None, new: Group | None) -> None:
+        if new and new.key in left and _is_suspended(new):
+            left.remove(new.key)
+            if not left:
+                done.set()
+
+    groups.listen(note)
+    left.update(groups)
+    edited = [replace(g, spec=replace(g.spec, snapshot_policy=_other(g))) for g in groups.values()]
+    await controller.world.store.write(edited)
+    began = time.perf_counter()
+    await asyncio.wait_for(done.wait(), 60)
+    return (time.perf_counter() - began) * 1000
+
+
+def _other(found: Group) -> SnapshotPolicy:
+    return next(policy for policy in SnapshotPolicy if policy is not found.spec.snapshot_policy)
+
+
+async def _steady_us(run: Run) -> tuple[float, float]:
+    samples: dict[int, list[float]] = {10: [], 10_000: []}
+    team = Key("default", "team")
+    async with contextlib.AsyncExitStack() as stack:
+        controllers = {}
+        for count in samples:
+            running = controller_in_process(run.folder / f"holds-{count}")
+            controller = controllers[count] = await stack.enter_async_context(running)
+            holds = [hibernation(f"hold-{n}", tenant=f"team/other-{n}") for n in range(count)]
+            await declare(controller, pool(), _APP, group(replicas=2), *holds)
+            await _until_steady(controller, team)
+        for _ in range(20 if run.quick else 100):
+            for count, controller in controllers.items():
+                began = time.perf_counter()
+                for _ in range(50):
+                    await controller.groups.reconcile(team)
+                samples[count].append((time.perf_counter() - began) / 50 * 1e6)
+    return median(samples[10]), median(samples[10_000])
+
+
+async def _until_steady(controller: Controller, team: Key) -> None:
+    world = controller.world
+    await eventually(lambda: world.groups[team].status.ready == 3, 300)
+    await eventually(lambda: all(map(ready_condition, world.hibernations.values())), 300)
