@@ -26,6 +26,12 @@ keys:
   # A Secret with admin-token, link-key and signing-key. Default: generated once, and kept.
   existingSecret: ""
 
+# Takes over the Deployments labelled skipper/deployment, and the pods that Skipper has assigned.
+skipper:
+  enabled: false
+  # Skipper's PASETO private key, in a Secret of this namespace. Default: derived from signing-key.
+  keySecret: {name: "", key: paseto-private-key}
+
 controller:
   replicas: 3
   hibernationConcurrency: 4

@@ -36,6 +36,7 @@ def pod(name, namespace="a"):
         created_at=long_ago,
         host="",
         port=1,
+        agent_port=2,
         uid=name,
     )
 

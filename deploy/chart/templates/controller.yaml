@@ -1,5 +1,6 @@
 {{- $role := list . "controller" -}}
 {{- $routerUrl := print "http://" (include "hotseat.serviceHost" (list . "router")) ":" .Values.router.service.port -}}
+{{- $skipperKey := (.Values.skipper).keySecret | default dict -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -49,6 +50,12 @@ spec:
             {{- with .Values.registry.adoptStore }}
             - {{ print "--adopt-store=" . | quote }}
             {{- end }}
+            {{- if (.Values.skipper).enabled }}
+            - --skipper-deployments
+            {{- end }}
+            {{- if $skipperKey.name }}
+            - --skipper-key=/etc/hotseat/skipper/key.pem
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -85,7 +92,16 @@ spec:
             {{- if .Values.registry.caConfigMap }}
             - {name: registry-ca, mountPath: /etc/hotseat/registry-ca, readOnly: true}
             {{- end }}
+            {{- if $skipperKey.name }}
+            - {name: skipper-key, mountPath: /etc/hotseat/skipper, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $skipperKey.name }}
+        - name: skipper-key
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: {{ $skipperKey.key | default "paseto-private-key" | quote }}, path: key.pem}]
+        {{- end }}
         {{- with .Values.registry.caConfigMap }}
         - {name: registry-ca, configMap: {name: {{ quote . }}}}
         {{- end }}

@@ -84,6 +84,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  {{- if ($.Values.skipper).enabled }}
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, watch]
+  {{- end }}
   {{- if $.Values.namespaceSelector }}
   - apiGroups: [""]
     resources: [namespaces]

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import uvloop
 
-from hotseat.cli import machine, options
+from hotseat.cli import machine, options, skipper_options
 from hotseat.cli.connecting import given_token
 from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
@@ -45,6 +45,8 @@ from hotseat.model.members import Member
 @option("--api-burst", type=click.IntRange(1), default=400, help="Calls that may come at once.")
 @option("--kubelet-account", help="The service account as which kubelets are read. Default: none.")
 @option("--kubelet-port", type=options.PORT, default=10250, help="Where kubelets listen.")
+@skipper_options.deployments
+@skipper_options.key
 def controller(
     host: str,
     api_port: int,
@@ -68,6 +70,8 @@ def controller(
     api_burst: int,
     kubelet_account: str | None,
     kubelet_port: int,
+    skipper_deployments: bool,
+    skipper_key: Path | None,
 ) -> None:
     """Run one controller on Kubernetes. The Helm chart sets all of this.
 
@@ -77,6 +81,7 @@ def controller(
     from hotseat.backends.kubernetes.backend import KubernetesSettings
     from hotseat.backends.kubernetes.pod_spec import PodSettings
     from hotseat.cli.clustered import Clustered
+    from hotseat.compat.skipper.tokens import SkipperKey
     from hotseat.snapshots.code_artifact import CodeRegistry
     from hotseat.snapshots.vault import RegistrySite
     from hotseat.wire.tokens import Signer
@@ -92,6 +97,7 @@ def controller(
         if not re.fullmatch(NAME_PATTERN, word):
             raise InvalidInput(f'"{word}" is not a name; a name has only a-z, 0-9 and -')
     signer = Signer(signing_key.read_bytes())
+    assigning_key = skipper_options.read_key(skipper_key) or SkipperKey.derived(signer)
     config, ca = (path.read_bytes() if path else None for path in (registry_config, registry_ca))
     machine.raise_open_file_limit()
 
@@ -118,6 +124,8 @@ def controller(
             forsaken_store=adopt_store,
             hibernation_workers=hibernation_concurrency,
             group_workers=group_concurrency,
+            skipper_deployments=skipper_deployments,
+            skipper_key=assigning_key,
             token=token,
             link_key=key,
             router_url=router_url,

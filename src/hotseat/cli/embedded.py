@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from hotseat.agent.assignment import Agent
 from hotseat.agent.code_store import CodeStore
@@ -27,6 +28,9 @@ from hotseat.cli.signals import StopSignals
 from hotseat.cli.watching import Project
 from hotseat.cli.workers import Workers
 from hotseat.client.admin import Admin
+from hotseat.compat.skipper import public_key
+from hotseat.compat.skipper.assigning import SkipperAssigner
+from hotseat.compat.skipper.implying import implying
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
@@ -35,6 +39,9 @@ from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
 from hotseat.snapshots.vault import RegistrySite, Vault
 from hotseat.wire.passes import Issuer
+
+if TYPE_CHECKING:
+    from hotseat.compat.skipper.tokens import SkipperKey
 
 # What is not saved by then stays on disk, for the next start.
 LAST_SAVES_SECONDS = 60
@@ -59,6 +66,7 @@ class Embedded:
     group_workers: int
     registry: RegistrySite | None = None
     forsaken_store: str | None = None
+    skipper_key: "SkipperKey | None" = None
     signals: StopSignals = field(default_factory=StopSignals)
     _ready: bool = False
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
@@ -69,14 +77,16 @@ class Embedded:
         self._catch_signals()
         self.workers.supervise()
         async with contextlib.AsyncExitStack() as stack:
-            store, instances = await stack.enter_async_context(open_backend(self.folder))
+            declared, instances = await stack.enter_async_context(open_backend(self.folder))
+            store, folder = implying(declared), self.folder
             adopted = sum(not instance.ended for instance in instances.watch().values())
             if adopted:
                 log.info("instances adopted from the last start: %d", adopted)
             code = CodeStore(self.folder.code, self.registry)
             stack.push_async_callback(code.close)
             mesh = Mesh(self.workers.link_key.encode(), on_router_lost=self.workers.kill)
-            agent = Agent(code, instances.folder_of)
+            key = public_key.kept_in_folder(folder.root, declared, self.skipper_key, folder.signer)
+            agent = SkipperAssigner(Agent(code, instances.folder_of), store.watch(Pool), key)
             site = self.registry or self.folder.snapshots
             vault = Vault(store, site, forsaken=self.forsaken_store)
             stack.push_async_callback(vault.close)

@@ -10,7 +10,7 @@ import click
 import uvloop
 
 from hotseat.backends.local.state_folder import StateFolder
-from hotseat.cli import machine, options
+from hotseat.cli import machine, options, skipper_options
 from hotseat.cli.connecting import given_token
 from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
@@ -45,6 +45,7 @@ _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @options.adopt_store
 @options.hibernation_concurrency
 @options.group_concurrency
+@skipper_options.key
 def up(
     paths: tuple[Path, ...],
     port: int,
@@ -61,6 +62,7 @@ def up(
     adopt_store: str | None,
     hibernation_concurrency: int,
     group_concurrency: int,
+    skipper_key: Path | None,
 ) -> None:
     """Run everything on this machine, until Ctrl-C.
 
@@ -75,7 +77,7 @@ def up(
     defaults = [path for path in map(Path, _DEFAULT_MANIFESTS) if path.exists()]
     project = Project(paths or defaults[:1], folder.root)
     project.read()
-    token = given_token()
+    token, assigning_key = given_token(), skipper_options.read_key(skipper_key)
     machine.raise_open_file_limit()
 
     with contextlib.ExitStack() as stack:
@@ -108,6 +110,7 @@ def up(
             forsaken_store=adopt_store,
             hibernation_workers=hibernation_concurrency,
             group_workers=group_concurrency,
+            skipper_key=assigning_key,
             signals=signals,
         )
         uvloop.run(embedded.run())

@@ -98,6 +98,7 @@ class Claimer:
                     ticket=attempt.ticket,
                     by=self.me,
                     epoch=attempt.epoch,
+                    terms=attempt.option.terms,
                 )
                 attempt.candidate = warm.key
                 if before:

@@ -139,7 +139,7 @@ class Controller:
             return None
         failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
         requested_at = monotonic() if loads.busy(key) else seat.requested_at
-        message, function = str(seat.failure or ""), self.world.functions.get(key.function)
+        message, function = str(seat.failure or ""), self._seats.book.function_of(seat)
         if function and loads.queued(key) and (seat.waiting_for or not failed):
             message = waits.explanation(seat, function, self._seats.book)
         if tenure and tenure.problem:

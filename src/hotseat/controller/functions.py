@@ -14,6 +14,7 @@ from hotseat.controller.world import World
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.decisions.routes import RouteTable
 from hotseat.decisions.versions import improvements
+from hotseat.model.implied import is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import (
@@ -116,7 +117,7 @@ class Functions:
 
     async def _reconcile(self, key: Key) -> None:
         function = self._world.functions.get(key)
-        if function is None or not self._mesh.shares.owns(key):
+        if function is None or not (self._mesh.shares.owns(key) or is_implied(function)):
             return
         verdict, before = self._readiness(key), ready_condition(function)
         if verdict.holds and not (before and before.status == "True"):
@@ -191,6 +192,7 @@ def _policy(function: Function, pool: Pool | None) -> Policy:
         tenants=replace(spec.tenants, required=required and not needs_token),
         needs_token=needs_token,
         runtime=pool.spec.runtime if pool else None,
+        pool=spec.pool,
         timeout=spec.timeout,
         queue=spec.queue,
         oneshot=spec.oneshot,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
+from hotseat.model.seat_terms import SeatTerms
 from hotseat.wire.gossip import Relayed
 from hotseat.wire.messages import SeatLoad
 
@@ -65,6 +66,10 @@ class Loads:
         """Those of the oneshot requests that wait."""
         asking = (r for r in self._of(seat) if r.server == self._me or not mine)
         return [ticket for relayed in asking for ticket in relayed.load.tickets]
+
+    def terms_of(self, seat: SeatKey, ticket: str) -> SeatTerms | None:
+        told = (relayed.load.ticket_terms.get(ticket) for relayed in self._of(seat))
+        return next(filter(None, told), None)
 
     def _of(self, seat: SeatKey) -> Iterable[Relayed]:
         return self._seats.get(seat, {}).values()

@@ -10,7 +10,7 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.seat_book import SeatState
 from hotseat.controller.starting import Starter
 from hotseat.controller.world import World
-from hotseat.decisions.versions import Option
+from hotseat.decisions.versions import Option, with_terms
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function
 
@@ -38,7 +38,8 @@ class Oneshots:
         room = max(0, function.spec.scale.max - len(provided))
         due = [ticket for ticket in mine if ticket not in provided][:room]
         for rank, ticket in enumerate(due, start=len(provided)):
-            if not self._starter.serve_the_waiting(seat, function, options, ticket, rank):
+            own = with_terms(options, self._mesh.loads.terms_of(seat.key, ticket))
+            if not self._starter.serve_the_waiting(seat, function, own, ticket, rank):
                 break
 
     def _rerank(self, seat: SeatState) -> None:

@@ -12,6 +12,7 @@ from hotseat.controller.warming import Warmer, reported_failure
 from hotseat.controller.world import World
 from hotseat.decisions.versions import pool_version
 from hotseat.model.errors import NoCapacity, StartFailed
+from hotseat.model.implied import is_implied
 from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.keys import Key
 from hotseat.model.resources import Pool, PoolVersion, ready_condition, respecified
@@ -231,6 +232,8 @@ class Pools:
 
     async def _reconcile(self, key: Key) -> None:
         world, supply, owner = self._world, self._supplies.get(key), self._mesh.shares.owns(key)
+        if key in world.pools and is_implied(world.pools[key]):
+            owner = False  # Somebody else keeps it warm, and it is never full.
         if owner:
             await self._warmer.clear_out(key, supply)
         wanted = {supply.newest.revision, supply.current.revision} if supply else set()

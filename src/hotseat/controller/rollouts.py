@@ -13,6 +13,7 @@ from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.conditions import Verdict
 from hotseat.decisions.versions import Option, Versions
 from hotseat.model.errors import HotseatError, StartFailed
+from hotseat.model.implied import IMPLIED_BY, is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import Code, Function, FunctionVersion, respecified
@@ -108,12 +109,26 @@ class Rollouts:
             return Verdict(False, "PoolNotReady", message)
         for field_name, problem in mismatches(program, pool.spec):
             return Verdict(False, "WrongForPool", f"{field_name}: {problem}")
+        if self._lacks_an_agent(key, version):
+            maker = self._world.pools[pool_key].metadata.annotations[IMPLIED_BY]
+            message = (
+                f"the pods of {maker} have no agent, which code, state and concurrency need; "
+                "remove these, or use a Pool"
+            )
+            return Verdict(False, "WrongForPool", message)
         if program.code and program.code.path and not program.code.sha256:
             message = 'code.path was not uploaded; apply the manifest with "hotseat apply"'
             return Verdict(False, "CodeNotUploaded", message)
         if version is rollout.versions[0] and rollout.fetch_error:
             return Verdict(False, "CodeUnavailable", rollout.fetch_error)
         return None
+
+    def _lacks_an_agent(self, key: Key, version: FunctionVersion) -> bool:
+        pool = self._world.pools.get(Key(key.namespace, version.program.pool))
+        if pool is None or not is_implied(pool):
+            return False
+        spec = self._world.functions[key].spec
+        return bool(version.program.code or spec.stateful or spec.limit)
 
     def on_old_pool(self, key: Key) -> str:
         """A remark for when the function runs on its pool's last good version, else nothing."""

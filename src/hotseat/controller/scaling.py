@@ -109,7 +109,7 @@ class Scaler:
     async def shrink(self, seat: SeatState, options: Sequence[Option]) -> None:
         # Reports are up to a second old, and missing information is not idleness.
         await self._mesh.settle(Settle(seat=seat.key))
-        function = self._world.functions.get(seat.key.function)
+        function = self._book.function_of(seat)
         if function is None or not self._mesh.shares.owns(seat.key):
             return
         size, serving = self.size(seat, function), self.best_first(seat, options)

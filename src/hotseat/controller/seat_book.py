@@ -19,6 +19,7 @@ from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function, FunctionSpec
+from hotseat.model.seat_terms import SeatTerms, on_terms
 from hotseat.model.values import AUTO, now
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
@@ -53,6 +54,7 @@ class SeatState:
     growing_to: int = 0  # as its last event said
     summonses: set[object] = field(default_factory=set)  # commands that wait as a request would
     refusal: tuple[ErrorCode, str] | None = None  # the last that those who waited were given
+    terms: SeatTerms | None = None
     awake_until: float = -math.inf
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     # The rest is for a stateful seat.
@@ -136,6 +138,16 @@ class SeatBook:
         if (tenure := self._world.tenures.get(seat.key)) and tenure.awake_until:
             kept = (tenure.awake_until - now()).total_seconds()
         return max(kept, self._unused_in(seat, function))
+
+    def function_of(self, seat: SeatState) -> Function | None:
+        """On the seat's terms. Until a router tells them, they are those of its newest claim."""
+        if seat.terms is None:
+            held = self._world.of_seat[seat.key]
+            living = (i for i in held if i.alive_in(Phase.CLAIMED, Phase.SERVING))
+            newest = max(living, key=lambda instance: instance.since, default=None)
+            seat.terms = newest.claim.terms if newest and newest.claim else None
+        function = self._world.functions.get(seat.key.function)
+        return on_terms(function, seat.terms) if function else None
 
     def is_wanted(self, seat: SeatState) -> bool:
         """Whether anything waits on this controller for any instance of the seat."""

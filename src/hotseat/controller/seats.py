@@ -121,6 +121,10 @@ class Seats:
             self.book.note_use(load.key, idle_seconds)
         if seat is None:
             return
+        if load.terms and load.terms != seat.terms:
+            # What failed on other terms may well start on these.
+            seat.terms, seat.backoffs, seat.failure = load.terms, {}, None
+            self.book.queue.add(seat.key)
         if self._mesh.shares.owns(seat.key):
             if load.unreachable:
                 self.book.check(seat, self._stopper.probe(seat, load.unreachable))
@@ -173,7 +177,7 @@ class Seats:
             await self.concluder.tend(seat)
         else:
             await self._stopper.report_the_dead(seat)
-        function = self._world.functions.get(key.function)
+        function = self.book.function_of(seat)
         if function is None:
             if self._function_is_gone(seat):
                 await self._dismiss(seat, ErrorCode.UNKNOWN_FUNCTION, "the function was deleted")
@@ -186,6 +190,8 @@ class Seats:
             seat.orphaned_at = None
             self._forget_old_failures(seat)
             options = self._rollouts.options(function.key, seat.backoffs)
+            if seat.terms:
+                options = versions.with_terms(options, seat.terms)
             self._oneshots.claim(seat, function, options)
             size = self._scaler.size(seat, function) if owner else None
             self._serve_requests(seat, function, options, size)

@@ -85,7 +85,9 @@ class Starter:
         best, mine = choose(options, monotonic()), attempt.option.version.revision
         if attempt.instance is None:
             nobody_needs_it = not waiting and (idle or self._pools.full(attempt.pool))
-            return nobody_needs_it or best is None or best.version.revision != mine
+            if nobody_needs_it or best is None or best.version.revision != mine:
+                return True
+            return attempt.waits and not attempt.ticket and best.terms != attempt.option.terms
         # Code that is loading is cut short only for a newer version that stands a chance.
         revisions = [option.version.revision for option in options]
         if mine not in revisions:

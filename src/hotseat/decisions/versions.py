@@ -18,6 +18,7 @@ from hotseat.model.resources import (
     PoolVersion,
     Program,
 )
+from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import fingerprint
 
 Versions = tuple[FunctionVersion, ...]
@@ -57,20 +58,26 @@ def with_started(versions: Versions, revision: str) -> Versions:
 class Option(NamedTuple):
     """A version that nothing stands in the way of, on the pool revision that it would get.
 
-    It is `doubted` if it has failed and never started.
+    It is `doubted` if it has failed and never started. Without `terms`, any will do.
     """
 
     version: FunctionVersion
     pool_revision: str
     not_before: float
     doubted: bool
+    terms: SeatTerms | None = None
+
+
+def with_terms(options: Sequence[Option], terms: SeatTerms | None) -> list[Option]:
+    return [option._replace(terms=terms) for option in options]
 
 
 def staleness(instance: Instance, options: Sequence[Option]) -> tuple[int, bool]:
-    """How far an instance is behind: by its function's version, then by its pool's."""
+    """How far an instance is behind: by its function's version, then by its pool's or its terms."""
     for at, option in enumerate(options):
         if instance.claim and instance.claim.revision == option.version.revision:
-            return at, instance.pool_revision != option.pool_revision
+            old_terms = option.terms not in (None, instance.claim.terms)
+            return at, old_terms or instance.pool_revision != option.pool_revision
     return len(options), False
 
 

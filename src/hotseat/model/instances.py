@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import Runtime, Value
+from hotseat.model.seat_terms import SeatTerms
 
 
 class Phase(enum.StrEnum):
@@ -42,6 +43,7 @@ class Claim(Value, frozen=True, kw_only=True):
     ticket: str | None = None
     by: str = ""  # the controller that is assigning it
     epoch: int = 0  # above 0 if its workspace is the seat's state
+    terms: SeatTerms | None = None
 
     @property
     def proof(self) -> str:

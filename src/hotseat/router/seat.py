@@ -4,8 +4,11 @@ import secrets
 from time import monotonic
 from typing import cast
 
+from msgspec.structs import replace
+
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import Problem
+from hotseat.model.seat_terms import SeatTerms
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Failure
 from hotseat.proxy.upstream import Upstream
@@ -45,6 +48,7 @@ class Seat:
         self._told_queued = False
         self._told_peak = 0
         self._last_used: float | None = None
+        self._terms: dict[Exchange, SeatTerms] = {}  # of the requests that have had to wait
 
     def take(self, exchange: Exchange, policy: Policy) -> None:
         """Send a request to the least loaded instance, or hold it until one has room."""
@@ -68,6 +72,7 @@ class Seat:
         if exchange.memo is not None or self._waiting:
             had_ticket = exchange in self._queue.tickets
             self._queue.leave(exchange)
+            self._terms.pop(exchange, None)
             if exchange.memo is not None:
                 self._usher.take_back(exchange)
             self._usher.advance()
@@ -129,11 +134,25 @@ class Seat:
             tickets=tuple(self._queue.tickets.values()),
             streaming=roster.streaming(),
             stuck=tuple(i.name for i in current if i.turns is not None and i.turns.stuck),
+            terms=self._take_terms(),
+            ticket_terms={
+                ticket: self._terms[exchange]
+                for exchange, ticket in self._queue.tickets.items()
+                if exchange in self._terms
+            },
         )
 
     @property
     def vacant(self) -> bool:
         return not self._roster and not self._waiting
+
+    def _take_terms(self) -> SeatTerms | None:
+        """A request's are told once, lest a long one undo what later ones told another router."""
+        policy: Policy | None = getattr(self, "policy", None)
+        if policy and policy.terms:
+            self.policy = replace(policy, terms=None)
+            return policy.terms
+        return next((t for e, t in reversed(self._terms.items()) if e in self._waiting), None)
 
     def _hold(self, exchange: Exchange) -> None:
         policy, queue = self.policy, self._queue
@@ -141,6 +160,8 @@ class Seat:
             queue.rejoin(exchange)
         elif len(self._waiting) < policy.queue.size:
             queue.join(exchange, policy.queue.timeout.seconds)
+            if policy.terms:
+                self._terms[exchange] = policy.terms
         else:
             exchange.reply(self._ledger.reply_for(explanations.queue_full(policy, self._slots())))
             return

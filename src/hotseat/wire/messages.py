@@ -12,6 +12,7 @@ from hotseat.model.instances import Start
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Queue, Route, Runtime, Tenants
+from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import Duration
 
 VERSION = 1
@@ -31,6 +32,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     scales: bool = False  # on requests, so a router reports each new peak of a seat at once
     needs_token: bool = False
     runtime: Runtime | None = None  # of its pool, if there is one
+    pool: str = ""
+    terms: SeatTerms | None = None  # of one request; only a dialect sets them
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
@@ -107,6 +110,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     `tickets` has one entry for each of the queued that wants an instance to itself: the router's
     name, `#`, and a random part. `streaming` names the instances with a response that has begun and
     not ended, and `stuck` those whose gate says that abandoned work keeps a slot.
+    `terms` are those of the latest request, if that came since the last report or still waits.
     """
 
     key: SeatKey
@@ -117,6 +121,8 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     tickets: tuple[str, ...] = ()
     streaming: tuple[str, ...] = ()
     stuck: tuple[str, ...] = ()
+    terms: SeatTerms | None = None
+    ticket_terms: dict[str, SeatTerms] = {}
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

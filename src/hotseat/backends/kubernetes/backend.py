@@ -1,7 +1,7 @@
 """Opening the Kubernetes backend."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +45,7 @@ class KubernetesSettings:
 @contextlib.asynccontextmanager
 async def open_backend(
     settings: KubernetesSettings,
+    instances_of: Callable[[Client, Scopes, KubernetesStore], KubernetesInstances] | None = None,
 ) -> AsyncIterator[tuple[KubernetesStore, KubernetesInstances, KubernetesMembers]]:
     """Enters once the caches are complete. Leaving stops no pod, and does not `leave`."""
     if not (settings.qps > 0 and settings.burst >= 1):
@@ -55,7 +56,10 @@ async def open_backend(
         scopes = Scopes(client, settings.namespaces, settings.selector)
         events = Events(client, scopes, settings.name, settings.system_namespace)
         store = KubernetesStore(client, scopes, events, Facts(client, settings.system_namespace))
-        instances = KubernetesInstances(client, scopes, settings.pods)
+        if instances_of is None:
+            instances = KubernetesInstances(client, scopes, settings.pods)
+        else:
+            instances = instances_of(client, scopes, store)
         members = KubernetesMembers(client, settings.system_namespace)
         tasks = Tasks()
         for part in (client, store, scopes, members, tasks):

@@ -36,6 +36,8 @@ _SAVING_GRACE_SECONDS = 24 * 3600
 _AGENT_PATIENCE_SECONDS = 120
 _AGENT_RETRY_SECONDS = 0.5
 
+Marks = tuple[dict[str, str], dict[str, str]]  # labels, and annotations
+
 
 class KubernetesInstances:
     """`client.requests` counts every call that this backend has made.
@@ -79,20 +81,15 @@ class KubernetesInstances:
         pool = self._scopes.require(pod.key.namespace).resources[Pool].objects.get(pod.pool)
         if pool is not None and pod.owner is not None and pod.owner.uid != pool.uid:
             raise self._spoil(instance, "belongs to a pool that was deleted")
+        labels, annotations = self._claim_marks(pod, claim)
         # A field manager alone is no lock, so the version is one. With a uid and without a spec,
         # an apply cannot bring back a pod that has gone.
         metadata = {
             "name": instance.name,
             "uid": pod.uid,
             "resourceVersion": pod.metadata.resource_version,
-            "labels": {
-                pods.FUNCTION_LABEL: claim.seat.function.name,
-                pods.SEAT_LABEL: claim.seat.digest(),
-            },
-            "annotations": {
-                pods.CLAIM: to_json(claim).decode(),
-                pods.SINCE[Phase.CLAIMED]: now().isoformat(),
-            },
+            "labels": labels,
+            "annotations": annotations,
         }
         body = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
         try:
@@ -126,7 +123,8 @@ class KubernetesInstances:
                 {"op": "test", "path": _pointer(name), "value": marks.get(name)}
                 for name in pods.SINCE.values()
             ]
-            patch.append({"op": "add", "path": _pointer(mark), "value": since})
+            added = {mark: since} | (self._serving_marks(pod) if serving else {})
+            patch += [{"op": "add", "path": _pointer(k), "value": v} for k, v in added.items()]
         else:
             patch.append({"op": "test", "path": "/metadata/annotations", "value": None})
             patch.append({"op": "add", "path": "/metadata/annotations", "value": {mark: since}})
@@ -141,8 +139,8 @@ class KubernetesInstances:
         written = informer.objects.get(pod.key)
         if written is None or written.metadata.annotations.get(mark) != since:
             raise Conflict(f"instance {instance.key} is no longer {instance.phase}")
-        moved = self._cache[instance.key]
-        if serving and not moved.alive_in(Phase.SERVING):
+        moved = self._cache.get(instance.key)
+        if moved is None or (serving and not moved.alive_in(Phase.SERVING)):
             raise Conflict(f"instance {instance.key} has ended")
         return moved
 
@@ -160,23 +158,22 @@ class KubernetesInstances:
 
     async def release(self, instance: Instance) -> None:
         """Returns once the pod is terminating. One claimed since it was read is left alone."""
-        scope = self._scopes.find(instance.key.namespace)
         grace_seconds = await self._grace_to_save(instance)
         for tries_left in reversed(range(_MAX_DELETES)):
-            pod = self._pod(instance)
-            if scope is None or pod is None or pod.terminating:
+            informer, pod = self._informer(instance.key), self._pod(instance)
+            if informer is None or pod is None or pod.terminating:
                 return
             if instance.claim is None and self._cache[instance.key].claim is not None:
                 return
             try:
-                await scope.pods.delete(
+                await informer.delete(
                     pod, unchanged=instance.claim is None, grace_seconds=grace_seconds
                 )
                 return
             except Refused as error:
                 if error.code not in (404, 409) or not tries_left:
                     raise
-                await scope.pods.refresh(pod.key)
+                await informer.refresh(pod.key)
 
     async def is_gone(self, instance: Key, uid: str) -> bool:
         """A pod on a node that is lost stays until someone forces its deletion."""
@@ -238,20 +235,33 @@ class KubernetesInstances:
         if instance != before:
             self._cache.put(new.key, instance)
 
+    def _claim_marks(self, pod: Pod, claim: Claim) -> Marks:
+        seat, since = claim.seat, now().isoformat()
+        labels = {pods.FUNCTION_LABEL: seat.function.name, pods.SEAT_LABEL: seat.digest()}
+        return labels, {pods.CLAIM: to_json(claim).decode(), pods.SINCE[Phase.CLAIMED]: since}
+
+    def _serving_marks(self, pod: Pod) -> dict[str, str]:
+        """Annotations to write with the phase."""
+        return {}
+
+    def _informer(self, key: Key) -> Informer[Pod] | None:
+        scope = self._scopes.find(key.namespace)
+        return scope.pods if scope else None
+
     def _pod(self, instance: Instance) -> Pod | None:
-        scope = self._scopes.find(instance.key.namespace)
-        pod = scope.pods.objects.get(instance.key) if scope else None
+        informer = self._informer(instance.key)
+        pod = informer.objects.get(instance.key) if informer else None
         return pod if pod and pod.uid == instance.uid else None
 
     def _still(self, instance: Instance, phase: Phase, *, alive: bool) -> tuple[Informer[Pod], Pod]:
-        pod = self._pod(instance)
-        if pod is None or (alive and self._cache[pod.key].ended):
+        informer, pod = self._informer(instance.key), self._pod(instance)
+        if informer is None or pod is None or (alive and self._cache[pod.key].ended):
             raise Conflict(f"instance {instance.key} has ended")
         if self._cache[pod.key].phase is not phase or pod.terminating:
             raise Conflict(f"instance {instance.key} is no longer {phase}")
-        return self._scopes.require(pod.key.namespace).pods, pod
+        return informer, pod
 
-    def _spoil(self, instance: Instance, how: str) -> Conflict:
+    def _spoil(self, instance: Instance, how: str) -> HotseatError:
         """End an instance that looks warm and cannot be had, so that it is not tried again."""
         self._cache.put(instance.key, replace(self._cache[instance.key], ended=how))
         return Conflict(f"instance {instance.key} {how}")

@@ -28,8 +28,10 @@ _ACCOUNTS = Address("/api/v1", "serviceaccounts")
 _CALL_SECONDS = 10
 _TOKEN_SECONDS = 600  # the least that Kubernetes grants
 _MAX_ANSWER_BYTES = 4 << 20
-_CPU, _MEMORY = "container_cpu_usage_seconds_total", "container_memory_working_set_bytes"
-_SERIES = re.compile(rf"^({_CPU}|{_MEMORY}){{([^}}\n]*)}} (\S+) ([0-9]{{1,14}})$", re.MULTILINE)
+_CPU, _MEMORY = "cpu_usage_seconds_total", "memory_working_set_bytes"
+_SERIES = re.compile(
+    rf"^(container|pod)_({_CPU}|{_MEMORY}){{([^}}\n]*)}} (\S+) ([0-9]{{1,14}})$", re.MULTILINE
+)
 _LABEL = re.compile(r'\b(container|namespace|pod)="([^"]*)"')
 _CURES = {
     401: "turn on the kubelet's authentication.webhook",
@@ -128,15 +130,16 @@ class Kubelets:
 
 
 class Node:
-    """Turns one kubelet's counters into rates."""
+    """Turns one kubelet's counters into rates: those of apps or, with `whole`, of pods."""
 
-    def __init__(self, kubelets: Kubelets, host: str) -> None:
+    def __init__(self, kubelets: Kubelets, host: str, whole: bool = False) -> None:
+        self._whole = whole
         self._kubelets = kubelets
         self._host = host
         self._counters: dict[Key, tuple[_Point, float | None]] = {}
 
     async def read(self) -> dict[Key, Sample]:
-        cpu, memory = _parse(await self._kubelets.scrape(self._host))
+        cpu, memory = _parse(await self._kubelets.scrape(self._host), self._whole)
         self._counters = {key: (point, self._cores(key, point)) for key, point in cpu.items()}
         samples = {}
         for key, (point, cores) in self._counters.items():
@@ -158,12 +161,13 @@ class Node:
         return (point.value - before.value) / (point.seconds - before.seconds)
 
 
-def _parse(text: str) -> tuple[dict[Key, _Point], dict[Key, _Point]]:
+def _parse(text: str, whole: bool) -> tuple[dict[Key, _Point], dict[Key, _Point]]:
     series: dict[str, dict[Key, _Point]] = {_CPU: {}, _MEMORY: {}}
-    for name, labelled, value, milliseconds in _SERIES.findall(text):
+    for of, name, labelled, value, milliseconds in _SERIES.findall(text):
         labels = dict(_LABEL.findall(labelled))
         with contextlib.suppress(KeyError, ValueError):
-            if labels["container"] == APP_CONTAINER and 0 <= float(value) < math.inf:
+            wanted = of == "pod" if whole else labels["container"] == APP_CONTAINER
+            if wanted and 0 <= float(value) < math.inf:
                 key = Key(labels["namespace"], labels["pod"])
                 series[name][key] = _Point(float(value), int(milliseconds) / 1000)
     return series[_CPU], series[_MEMORY]

@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
 from hotseat.backends.kubernetes.client import Client
 from hotseat.backends.kubernetes.objects import PODS
-from hotseat.backends.kubernetes.pod_spec import APP_CONTAINER
 from hotseat.backends.kubernetes.pods import Pod, failed_container, why_pending
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.model.errors import HotseatError
@@ -45,7 +44,7 @@ class PodLogs:
         container, pending = failed_container(pod), why_pending(pod)
         if pending and not container:
             return pending
-        query = {"container": container or APP_CONTAINER, "tailLines": "100"}
+        query = {"container": container or pod.app_container, "tailLines": "100"}
         try:
             output = await self._client.call(
                 "get",
@@ -128,7 +127,8 @@ class PodLogs:
         self, pod: Pod, after: str, follow: bool
     ) -> AsyncGenerator[tuple[str, list[str]]]:
         """Lines later than `after`, with the time of the last. The kubelet's times sort as text."""
-        query = {"container": APP_CONTAINER, "timestamps": "true", "follow": str(follow).lower()}
+        query = {"container": pod.app_container, "timestamps": "true"}
+        query["follow"] = str(follow).lower()
         if after:
             query["sinceTime"] = after
         silence = None if follow else _SILENCE_SECONDS

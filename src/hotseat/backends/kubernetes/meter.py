@@ -46,15 +46,15 @@ class _Source:
 
 class KubernetesMeter:
     """Each source is asked in a task of its own. One that is slow is waited for once, briefly;
-    from then on a reading takes what it last said."""
+    from then on a reading takes what it last said. A pod without an agent counts as a whole."""
 
     period_seconds = 5.0
 
     def __init__(self, client: Client, kubelets: Kubelets | None) -> None:
         self._client = client
         self._kubelets = kubelets
-        self._namespaces: dict[str, _Source] = {}
-        self._nodes: dict[str, _Source] = {}
+        self._namespaces: dict[tuple[str, bool], _Source] = {}
+        self._nodes: dict[tuple[str, bool], _Source] = {}
         self._hosts: dict[str, tuple[str, float]] = {}  # by a pod's uid, with when it was last used
         self._locating: set[str] = set()
         self._not_located = self._problem = ""
@@ -68,7 +68,7 @@ class KubernetesMeter:
     async def read(self, instances: Sequence[Instance]) -> dict[Key, Usage]:
         self._forget_the_unused()
         living = [instance for instance in instances if not instance.ended]
-        sources = {i.key: self._namespace(i.key.namespace) for i in living}
+        sources = {i.key: self._namespace(i) for i in living}
         await self._refresh(sources.values())
         unserved = [instance for instance in living if sources[instance.key].problem]
         problems = [sources[instance.key].problem for instance in unserved[:1]]
@@ -98,10 +98,11 @@ class KubernetesMeter:
     def problem(self) -> str:
         return self._problem
 
-    def _namespace(self, name: str) -> _Source:
-        if name not in self._namespaces:
-            self._namespaces[name] = _Source(functools.partial(read_namespace, self._client, name))
-        return self._namespaces[name]
+    def _namespace(self, instance: Instance) -> _Source:
+        what = instance.key.namespace, instance.agent_port is None
+        if what not in self._namespaces:
+            self._namespaces[what] = _Source(functools.partial(read_namespace, self._client, *what))
+        return self._namespaces[what]
 
     async def _nodes_of(self, instances: list[Instance], kubelets: Kubelets) -> dict[Key, _Source]:
         async def locate(instance: Instance) -> None:
@@ -121,9 +122,10 @@ class KubernetesMeter:
             if instance.uid in self._hosts:
                 host, _ = self._hosts[instance.uid]
                 self._hosts[instance.uid] = host, monotonic()
-                if host not in self._nodes:
-                    self._nodes[host] = _Source(Node(kubelets, host).read)
-                nodes[instance.key] = self._nodes[host]
+                what = host, instance.agent_port is None
+                if what not in self._nodes:
+                    self._nodes[what] = _Source(Node(kubelets, *what).read)
+                nodes[instance.key] = self._nodes[what]
         return nodes
 
     async def _refresh(self, sources: Iterable[_Source]) -> None:

@@ -48,13 +48,16 @@ class _List(Value, frozen=True):
     items: list[_PodMetrics] | None = None
 
 
-async def read_namespace(client: Client, namespace: str) -> dict[Key, Sample]:
-    """Raises HotseatError, with the cure. This API has neither pages nor versions."""
+async def read_namespace(client: Client, namespace: str, whole: bool = False) -> dict[Key, Sample]:
+    """Raises HotseatError, with the cure. This API has neither pages nor versions.
+
+    `whole` adds up all containers, of every pod whoever made it.
+    """
     try:
         answer = await client.call(
             "list",
             _POD_METRICS.within(namespace),
-            query={"labelSelector": selector_for(OUR_PODS)},
+            query={"labelSelector": "" if whole else selector_for(OUR_PODS)},
             seconds=_CALL_SECONDS,
         )
         pods = msgspec.json.decode(answer, type=_List).items or ()
@@ -62,13 +65,19 @@ async def read_namespace(client: Client, namespace: str) -> dict[Key, Sample]:
         cure = _CURES.get(error.code) if isinstance(error, Refused) else None
         cure = cure or 'see "kubectl describe apiservice v1beta1.metrics.k8s.io"'
         raise HotseatError(f"metrics.k8s.io cannot be read ({error}); {cure}") from None
-    return {
-        pod.key: Sample(pod.timestamp, Usage(_amount(usage, "cpu"), _amount(usage, "memory")))
-        for pod in pods
-        if pod.timestamp and pod.timestamp.tzinfo
-        for container in pod.containers or ()
-        if container.name == APP_CONTAINER and (usage := container.usage)
-    }
+    samples = {}
+    for pod in pods:
+        counted = (c for c in pod.containers or () if whole or c.name == APP_CONTAINER)
+        usages = [container.usage for container in counted if container.usage]
+        if usages and pod.timestamp and pod.timestamp.tzinfo:
+            usage = Usage(_total(usages, "cpu"), _total(usages, "memory"))
+            samples[pod.key] = Sample(pod.timestamp, usage)
+    return samples
+
+
+def _total(usages: list[dict[str, str]], name: str) -> float | None:
+    amounts = [_amount(usage, name) for usage in usages]
+    return None if None in amounts else sum(filter(None, amounts))
 
 
 def _amount(usage: dict[str, str], name: str) -> float | None:

@@ -45,6 +45,7 @@ class _State(Value, frozen=True):
     reason: str = ""
     message: str = ""
     exit_code: int = 0
+    finished_at: datetime | None = None
 
 
 class _States(Value, frozen=True):
@@ -91,6 +92,10 @@ class Pod(Object, frozen=True, kw_only=True):
         owners = self.metadata.owner_references
         return next((o for o in owners if (o.api_version, o.kind, o.name) == wanted), None)
 
+    @property
+    def app_container(self) -> str:
+        return APP_CONTAINER
+
     def condition(self, kind: str) -> _Condition:
         return next((c for c in self.status.conditions if c.type == kind), _Condition(kind))
 
@@ -107,14 +112,14 @@ def as_instance(pod: Pod) -> Instance:
     claim, marks, flaw = None, {}, None
     try:
         origin = from_json(metadata.annotations[ORIGIN], Origin)
-        claim, marks = _claim(pod), _marks(pod)
+        claim, marks = claim_on(pod), marks_on(pod)
     except (KeyError, ValueError, RecursionError):
         flaw = "has annotations that Hotseat did not write"
         if SINCE[Phase.DRAINING] in metadata.annotations:
             marks = {Phase.DRAINING: origin.created_at}
     if flaw is None and pod.owner is None:
         flaw = "is not owned by its pool"
-    phase, since = _phase(pod, origin, marks)
+    phase, since = phase_of(pod, origin.created_at, marks)
     unready = claim is not None and not pod.ready and not pod.terminating
     return Instance(
         name=metadata.name,
@@ -159,7 +164,7 @@ def failed_container(pod: Pod) -> str | None:
     return next((c.name for c in _containers(pod) if _container_end(pod, c)), None)
 
 
-def _claim(pod: Pod) -> Claim | None:
+def claim_on(pod: Pod) -> Claim | None:
     annotations = pod.metadata.annotations
     if CLAIM not in annotations:
         if SINCE[Phase.CLAIMED] in annotations or SINCE[Phase.SERVING] in annotations:
@@ -174,7 +179,7 @@ def _claim(pod: Pod) -> Claim | None:
     return claim
 
 
-def _marks(pod: Pod) -> dict[Phase, datetime]:
+def marks_on(pod: Pod) -> dict[Phase, datetime]:
     annotations = pod.metadata.annotations
     marks = {
         p: datetime.fromisoformat(annotations[a]) for p, a in SINCE.items() if a in annotations
@@ -184,15 +189,17 @@ def _marks(pod: Pod) -> dict[Phase, datetime]:
     return marks
 
 
-def _phase(pod: Pod, origin: Origin, marks: dict[Phase, datetime]) -> tuple[Phase, datetime]:
+def phase_of(
+    pod: Pod, created_at: datetime, marks: dict[Phase, datetime]
+) -> tuple[Phase, datetime]:
     if (deadline := pod.metadata.deletion_timestamp) and Phase.DRAINING not in marks:
         grace = timedelta(seconds=pod.metadata.deletion_grace_period_seconds or 0)
         return Phase.DRAINING, deadline - grace
     if marks:
         return list(marks.items())[-1]
     if pod.ready:
-        return Phase.WARM, pod.condition("Ready").last_transition_time or origin.created_at
-    return Phase.STARTING, origin.created_at
+        return Phase.WARM, pod.condition("Ready").last_transition_time or created_at
+    return Phase.STARTING, created_at
 
 
 def _containers(pod: Pod) -> tuple[_Container, ...]:
@@ -221,16 +228,16 @@ def _end(pod: Pod) -> str | None:
 def _container_end(pod: Pod, container: _Container) -> str | None:
     before = container.last_state.terminated
     if container.restart_count or before:
-        return f"{_exit(before)} and was restarted" if before else "was restarted"
+        return f"{how_it_ended(before)} and was restarted" if before else "was restarted"
     end = container.state.terminated
     if end is None:
         return None
     # Status does not tell an init container that is done from a sidecar, which would restart.
     done = container in pod.status.init_container_statuses and end.exit_code == 0
-    return None if done else _exit(end)
+    return None if done else how_it_ended(end)
 
 
-def _exit(end: _State) -> str:
+def how_it_ended(end: _State) -> str:
     if end.reason == "OOMKilled":
         return "was killed for want of memory (OOMKilled)"
     if end.reason in ("StartError", "ContainerCannotRun"):

@@ -77,6 +77,8 @@ class Scopes:
         self.on_resource: list[Callable[[type[Resource], Custom | None, Custom | None], None]] = []
         self.on_tenure: list[Callable[[Object | None, Object | None], None]] = []
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
+        self.on_added: list[Callable[[Scope], None]] = []  # which may give it more informers
+        self.on_shown: list[Callable[[Scope], None]] = []
         self.on_trouble: list[Callable[[str, str], None]] = []  # a namespace, and what is wrong
         self.on_outdated: list[Callable[[str], None]] = []  # what the cluster lacks, told once
         self._lacking: set[type[Resource]] = set()
@@ -154,6 +156,8 @@ class Scopes:
         if namespace in self._scopes:
             return
         scope = self._scopes[namespace] = Scope(self._client, namespace, self._undefined)
+        for listener in self.on_added:
+            listener(scope)
         for informer in scope.informers:
             informer.on_problem.append(functools.partial(self._problem_changed, scope))
             scope.tasks.append(self._tasks.start(informer.run()))
@@ -175,6 +179,8 @@ class Scopes:
             scope.tenures.objects.listen(tenure_listener)
         for pod_listener in self.on_pod:
             scope.pods.objects.listen(pod_listener)
+        for scope_listener in self.on_shown:
+            scope_listener(scope)
         scope.settled.set()
 
     def _problem_changed(self, scope: Scope) -> None:

@@ -1,0 +1,1 @@
+"""Skipper's header, assign call and Deployments. A router imports only `dialect`."""
