@@ -48,17 +48,21 @@ def in_turn(proxies: Sequence[Proxy], rounds: int) -> Iterator[Proxy]:
             yield proxies[(first + offset) % len(proxies)]
 
 
-@contextlib.contextmanager
-def hotseat(run: Run, tenants: int) -> Iterator[tuple[Proxy, dict[str, str]]]:
-    """Also gives each tenant's instance address. They serve `files/` in the run's folder."""
+def backend_pool(run: Run, folder: Path) -> dict[str, object]:
+    """The spec of a pool of nginx processes, which serve `files/` in that folder."""
     nginx = shlex.join(run.peers.nginx())
-    (run.folder / "backend.conf").write_text((_CONFIGS / "backend.conf").read_text())
-    (run.folder / "backend.sh").write_text(
+    (folder / "backend.conf").write_text((_CONFIGS / "backend.conf").read_text())
+    (folder / "backend.sh").write_text(
         'sed "s/@port/$PORT/" backend.conf >"backend-$PORT.conf"\n'
         f'exec {nginx} -e stderr -p "$PWD" -c "backend-$PORT.conf"\n'
     )
-    pool = {"runtime": "http", "command": ["sh", "backend.sh"], "warm": {"min": _WARM}}
-    with hotseat_up(run.folder, pool, {}) as up:
+    return {"runtime": "http", "command": ["sh", "backend.sh"], "warm": {"min": _WARM}}
+
+
+@contextlib.contextmanager
+def hotseat(run: Run, tenants: int) -> Iterator[tuple[Proxy, dict[str, str]]]:
+    """Also gives each tenant's instance address."""
+    with hotseat_up(run.folder, backend_pool(run, run.folder), {}) as up:
         up.await_warm(_WARM)
         for number in range(tenants):
             get(up.port, "/", addressed(tenant(number)))

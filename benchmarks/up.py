@@ -50,7 +50,7 @@ class Up:
         answer = get(self.api_port, path, self._authorization())
         return [item for item in json.loads(answer.body)["items"] if item["phase"] == phase]
 
-    def ask(self, method: str, path: str, tenant: str) -> None:
+    def ask(self, method: str, path: str, tenant: str) -> bytes:
         """Call the admin API about a seat."""
         with connect(self.api_port) as connection:
             target = f"/api/v1/{path}?function={FUNCTION}&tenant={tenant}"
@@ -58,6 +58,7 @@ class Up:
             response = connection.getresponse()
             if response.status != 200:
                 raise CannotMeasure(f"{target} answered {response.status}: {response.read()!r}")
+            return response.read()
 
     def _authorization(self) -> dict[str, str]:
         token = (self.folder / ".hotseat/token").read_text().strip()

@@ -1,4 +1,4 @@
--- wrk's script. Arguments: the function, then the tenants to take turns.
+-- wrk's script. Arguments: the function, then the tenants, or their tokens, to take turns.
 -- Ten headers; the path and X-Request-Id differ in every request.
 local thread
 local tails = {}
@@ -21,7 +21,7 @@ function init(args)
       "Referer: https://bench.test/orders",
       "Cookie: sid=6f1c0b7e52d94a38a1e07c55d3b2f940; theme=dark",
       "X-Hotseat-Function: " .. args[1],
-      "X-Hotseat-Tenant: " .. args[i],
+      (args[i]:find("^v4%.public%.") and "X-Hotseat-Token: " or "X-Hotseat-Tenant: ") .. args[i],
     }, "\r\n") .. "\r\n\r\n"
   end
 end

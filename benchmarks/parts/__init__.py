@@ -13,12 +13,14 @@ from benchmarks.parts import (
     newcomer,
     slots,
     snapshots,
+    tokens,
     waking,
     warm_request,
 )
 
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
+    "tokens": tokens.measure,
     "large-response": large_response.measure,
     "first-response": first_response.measure,
     "footprint": footprint.measure,

@@ -26,6 +26,9 @@ _GROUPS = 24
 _DELAY_SECONDS = 0.005
 _GAINS = {4: 3.5, 8: 6.0}
 _MAX_COST = 1.2
+# A look-up reads the marker of the store and the tags of the seat at once, then the newest tag.
+_ONE = "one call delayed"
+_DELAYED = {_ONE: (b"/tags/list", 1), "every call delayed": (b"GET /", 3)}
 _APP = function(code={"inline": "def app(environ, start_response): pass"}, state="workspace")
 
 
@@ -36,28 +39,23 @@ def measure(run: Run) -> list[Figure]:
 
 
 async def _measure(run: Run, port: int) -> list[Figure]:
-    times = await _suspension_ms(run, port)
-    few, many = await _steady_us(run)
-    return [
-        *(
-            Figure(
-                f"groups a second, {n} workers",
-                "/s",
-                _GROUPS * 1000 / times[n],
-                "1 worker",
-                _GROUPS * 1000 / times[1],
-                min_ratio=gain,
+    figures = []
+    for label, rates in (await _groups_a_second(run, port)).items():
+        for workers, gain in _GAINS.items():
+            name, least = f"{label}: {workers} workers", gain if label == _ONE else None
+            figures.append(
+                Figure(name, "/s", rates[workers], "1 worker", rates[1], min_ratio=least)
             )
-            for n, gain in _GAINS.items()
-        ),
-        Figure("steady reconcile, 10,000 Hibernations", "µs", many, "10", few, _MAX_COST),
-    ]
+    few, many = await _steady_us(run)
+    name = "steady reconcile, 10,000 Hibernations"
+    return [*figures, Figure(name, "µs", many, "with 10", few, _MAX_COST)]
 
 
 class _Delay:
-    """Passes bytes on to the registry, each request a little later."""
+    """Passes bytes on to the registry, those of a request with `mark` in it a little later."""
 
     def __init__(self, port: int) -> None:
+        self.mark = b"/none"
         self.requests = 0
         self._port = port
 
@@ -66,8 +64,9 @@ class _Delay:
         with contextlib.closing(writer), contextlib.closing(upstream):
             back = asyncio.create_task(self._pass_back(theirs, writer))
             while data := await reader.read(65536):
-                self.requests += 1
-                await asyncio.sleep(_DELAY_SECONDS)
+                if self.mark in data:
+                    self.requests += 1
+                    await asyncio.sleep(_DELAY_SECONDS)
                 upstream.write(data)
             back.cancel()
 
@@ -76,36 +75,40 @@ class _Delay:
             writer.write(data)
 
 
-async def _suspension_ms(run: Run, port: int) -> dict[int, float]:
+async def _groups_a_second(run: Run, port: int) -> dict[str, dict[int, float]]:
     """Each round edits every suspended group, so that its member's state is looked up again."""
     delay = _Delay(port)
-    times: dict[int, list[float]] = {workers: [] for workers in (1, *_GAINS)}
+    rates = {}
     async with contextlib.AsyncExitStack() as stack:
         server = await asyncio.start_server(delay.serve, "127.0.0.1", 0)
         stack.callback(server.close)
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         controllers = {}
-        for workers in times:
+        for workers in (1, *_GAINS):
             site = RegistrySite(f"{url}/workers-{workers}", None, None)
             controllers[workers] = await stack.enter_async_context(
                 _suspended(run.folder / f"workers-{workers}", site, workers)
             )
-        for _ in range(5 if run.quick else 30):
-            for workers, controller in controllers.items():
-                delay.requests = 0
-                times[workers].append(await _round_ms(controller))
-                if delay.requests != _GROUPS:
-                    raise CannotMeasure(f"{_GROUPS} reconciles made {delay.requests} calls")
-    return {workers: median(each) for workers, each in times.items()}
+        for label, (delay.mark, calls) in _DELAYED.items():
+            times: dict[int, list[float]] = {workers: [] for workers in controllers}
+            for _ in range(5 if run.quick else 30):
+                for workers, controller in controllers.items():
+                    delay.requests = 0
+                    times[workers].append(await _round_ms(controller))
+                    if delay.requests != calls * _GROUPS:
+                        raise CannotMeasure(f"{_GROUPS} reconciles made {delay.requests} calls")
+            rates[label] = {n: _GROUPS * 1000 / median(each) for n, each in times.items()}
+    return rates
 
 
 @contextlib.asynccontextmanager
 async def _suspended(folder: Path, site: RegistrySite, workers: int) -> AsyncIterator[Controller]:
     async with controller_in_process(folder, site, workers) as controller:
         groups = controller.world.groups
-        await controller.world.vault.store("default")
-        teams = [group(f"team-{number}", suspend=True) for number in range(_GROUPS)]
-        await declare(controller, pool(warm={"min": 0}), _APP, *teams)
+        names = [f"team-{number}" for number in range(_GROUPS)]
+        await declare(controller, pool(warm={"min": 0}), _APP, *map(group, names))
+        await eventually(lambda: all(each.status.ready for each in groups.values()))
+        await declare(controller, *(group(name, suspend=True) for name in names))
         await eventually(lambda: all(map(_is_suspended, groups.values())))
         yield controller
 

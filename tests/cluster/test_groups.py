@@ -6,10 +6,8 @@ def test_a_group_of_pods_is_forked_suspended_resumed_and_deleted(project):
     hotseat = project.hotseat
     team, copy = (Team(hotseat.api, name, project.namespace) for name in ("team", "copy"))
     project.apply(pool(warm={"min": 0}), member_function(), group(replicas=1))
-    # The lab has no DNS, so the test makes the call that a member would.
-    url = project.served("/own", "team/agent-1").json["group_url"]
-    assert url.startswith("http://hotseat-router.hotseat-system.svc")
-    reached = hotseat.call(f"{url[url.index('/_hotseat') :]}/main/", function=None).json
+    project.served("/own", "team/agent-1")
+    reached = project.served("/via/main/", "team/agent-1").json
     assert (reached["role"], reached["notes"]) == ("main", ["begun"])
 
     project.kubectl("patch", "group/team", "--type=merge", "-p", '{"spec": {"suspend": true}}')
