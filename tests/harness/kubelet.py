@@ -26,7 +26,10 @@ class Kubelet:
     one pod at once, by its Key, and also work outside the block.
     """
 
-    def __init__(self, lab, namespace=None, *, ip="127.0.0.1", starts=True, finishes=True):
+    def __init__(
+        self, lab, namespace=None, *, ip="127.0.0.1", starts=True, finishes=True, labels=OUR_PODS
+    ):
+        self._labels = labels
         self._lab = lab
         self._namespace = namespace
         self._ip = ip if callable(ip) else lambda key: ip
@@ -107,9 +110,8 @@ class Kubelet:
     async def _run(self, started):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         self._client = Client(find_access(self._lab.kubeconfig), "kubelet", qps=5000, burst=5000)
-        self._pods = Informer(
-            self._client, PODS.within(self._namespace), Pod, labels=OUR_PODS, last_retry_seconds=1
-        )
+        address = PODS.within(self._namespace)
+        self._pods = Informer(self._client, address, Pod, labels=self._labels, last_retry_seconds=1)
         self._queue, self._at_once = WorkQueue("stand-in pod", self._tend), asyncio.Semaphore(8)
         self._pods.objects.listen(lambda _, pod: pod and self._queue.add(pod.key))
         tasks = [asyncio.create_task(work) for work in (self._pods.run(), self._beat())]

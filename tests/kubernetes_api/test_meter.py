@@ -116,6 +116,28 @@ async def test_the_app_containers_figures_are_read_and_stale_ones_are_missing(re
     assert "sample of stale.a is over 90 s old" in meter.problem()
 
 
+async def test_a_pod_without_an_agent_counts_as_a_whole(relay, open_meter):
+    foreign = replace(pod("foreign"), agent_port=None)
+
+    async def answer(call):
+        return listing(metrics_of(foreign, "1", "1Gi"))
+
+    relay.before, meter = answer, open_meter()
+    assert await eventually(lambda: meter.read([foreign])) == {foreign.key: Usage(10, 10 << 30)}
+
+
+async def test_a_kubelet_gives_the_pods_own_series_for_one_without_an_agent(node, open_meter):
+    meter, foreign = open_meter(node.port), replace(pod("one"), agent_port=None)
+    labels, at = 'namespace="a",pod="one"', int(now().timestamp()) * 1000
+    node.text = (
+        f"pod_cpu_usage_seconds_total{{{labels}}} 1 {at}\n"
+        f"pod_memory_working_set_bytes{{{labels}}} 7 {at}\n"
+        f'container_memory_working_set_bytes{{container="app",{labels}}} 3 {at}\n'
+    )
+
+    assert await eventually(lambda: meter.read([foreign])) == {foreign.key: Usage(None, 7)}
+
+
 async def test_a_namespace_that_hangs_holds_up_no_other(relay, open_meter, monkeypatch):
     quick, hanging = pod("quick"), pod("hanging", "b")
 
