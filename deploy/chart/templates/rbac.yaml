@@ -80,9 +80,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create]
-  # For envFrom and for a namespace's own registry credentials.
+  # For envFrom and for a namespace's own registry credentials; ConfigMaps for Fission.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [secrets, configmaps]
     verbs: [get]
   {{- if ($.Values.skipper).enabled }}
   - apiGroups: [apps]

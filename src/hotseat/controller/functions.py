@@ -193,6 +193,8 @@ def _policy(function: Function, pool: Pool | None) -> Policy:
         needs_token=needs_token,
         runtime=pool.spec.runtime if pool else None,
         pool=spec.pool,
+        uid=function.metadata.uid,
+        generation=function.metadata.generation,
         timeout=spec.timeout,
         queue=spec.queue,
         oneshot=spec.oneshot,

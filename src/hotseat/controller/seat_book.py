@@ -295,4 +295,5 @@ def _endpoint(instance: Instance, claim: Claim, limited: FunctionSpec | None) ->
         ticket=claim.ticket,
         limit=limited.limit if limited else 0,
         patience_seconds=limited.drain_timeout.seconds if limited else 0,
+        runtime=instance.runtime,
     )

@@ -33,6 +33,8 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     needs_token: bool = False
     runtime: Runtime | None = None  # of its pool, if there is one
     pool: str = ""
+    uid: str = ""
+    generation: int = 0
     terms: SeatTerms | None = None  # of one request; only a dialect sets them
 
 
@@ -54,6 +56,7 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
     ticket: str | None = None
     limit: int = 0
     patience_seconds: float = 0
+    runtime: Runtime | None = None
 
 
 class SeatView(msgspec.Struct, frozen=True, kw_only=True):
