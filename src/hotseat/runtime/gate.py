@@ -12,6 +12,7 @@ from hotseat.runtime.callers import RawOutlet, has_left
 from hotseat.wire import gate
 from hotseat.wire.control import CLAIM_HEADER, REFUSED_HEADER
 from hotseat.wire.gate import Terms
+from hotseat.wire.memory import HEADER as MEMORY_HEADER
 
 
 class Gate:
@@ -25,11 +26,19 @@ class Gate:
     def __init__(self) -> None:
         self._keeper: Gatekeeper[Receive] | None = None
         self._state: dict[str, Any] = {}
+        self._news: list[tuple[bytes, bytes]] = []
 
     def open(self, app: App, secret: str, state: dict[str, Any]) -> None:
         self._app, self._state = app, state
+        self.rekey(secret)
+
+    def rekey(self, secret: str) -> None:
         later = asyncio.get_running_loop().call_later
         self._keeper = Gatekeeper(secret, has_left, time.monotonic, later)
+
+    def announce(self, memory: str | None) -> None:
+        """The next response says what became of the seat's memory."""
+        self._news = [(MEMORY_HEADER, memory.encode())] if memory else []
 
     def close(self) -> None:
         self._keeper = None
@@ -54,6 +63,9 @@ class Gate:
             async def send_checked(message: Message) -> None:
                 if message["type"].endswith("http.response.start"):
                     message = {**message, "headers": _response_headers(message)}
+                    if self._news:
+                        message["headers"] += self._news
+                        self._news = []
                 await send(message)
 
             try:

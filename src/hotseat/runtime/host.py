@@ -9,9 +9,10 @@ import signal
 import socket
 import sys
 import time
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import uvicorn
 from uvicorn.lifespan.on import LifespanOn
@@ -23,6 +24,12 @@ from hotseat.runtime.gate import Gate
 from hotseat.runtime.loading import NotAnApplication, load_app, print_import_failure
 from hotseat.wire import control
 from hotseat.wire.control import CLAIM_HEADER, Answer, Assignment
+from hotseat.wire.memory import Reassignment
+
+if TYPE_CHECKING:
+    from hotseat.runtime.memory.pausing import Pauser
+
+_Serving = asyncio.Task[None]
 
 # Longer than a router keeps a connection, so that it is never closed under a request.
 _KEEP_ALIVE_SECONDS = 600
@@ -59,9 +66,21 @@ class _Server(uvicorn.Server):
         if self.server_state.connections or self.server_state.tasks:
             await super().shutdown(sockets)
 
+    def transports(self) -> list[asyncio.Transport]:
+        return [connection.transport for connection in self.server_state.connections]
+
+    async def disconnect(self) -> None:
+        """After `shutdown`, which leaves those whose callers do not read."""
+        for transport in self.transports():
+            transport.abort()
+        await asyncio.sleep(0.001)
+
 
 class Host:
     """Made in the fork parent, if there is one, so that instances share all that it loads."""
+
+    _server: _Server
+    _listener: socket.socket
 
     def __init__(
         self, *, drain_seconds: int = _ABANDONED_WORK_SECONDS, remote_routers: bool = False
@@ -88,11 +107,18 @@ class Host:
             self._config.loaded_app = _as_if_from_loopback(self._config.loaded_app)
         self._new_loop = self._config.get_loop_factory() or asyncio.new_event_loop
 
-    def run(self, control_socket: socket.socket, listener: socket.socket) -> None:
-        loop = self._new_loop()
-        server = _Server(self._config)
-        serving = loop.create_task(server.serve([listener]))
-        loop.run_until_complete(self._rehearse(server, listener))
+    def run(
+        self, control_socket: socket.socket, listener: socket.socket, *, resumable: bool = False
+    ) -> None:
+        """If `resumable`, the control socket is the one that `supervise` gave."""
+        loop, pauser = self._new_loop(), None
+        if resumable:
+            from hotseat.runtime.memory.pausing import Pauser
+
+            pauser = Pauser(control_socket.dup())
+            os.register_at_fork(after_in_child=self._let_go_in_fork)
+        serving = self._serve(loop, listener)
+        loop.run_until_complete(self._rehearse(self._server, listener))
         assignment, controller = loop.run_until_complete(_await_assignment(control_socket))
         if assignment.get("stateful"):
             self._config.timeout_graceful_shutdown = self._stateful_drain_seconds
@@ -106,15 +132,68 @@ class Host:
             if lifespan.should_exit:
                 _fail(controller, "its lifespan start-up failed")
             for number in (signal.SIGTERM, signal.SIGINT):
-                loop.add_signal_handler(number, self._stop, server)
+                loop.add_signal_handler(number, self._stop)
+            self._gate.announce(assignment.get("memory"))
             _answer(controller, None)
 
-        loop.run_until_complete(serving)
+        if pauser:
+            self._serve_with_pauses(loop, serving, pauser, assignment)
+        else:
+            loop.run_until_complete(serving)
         loop.run_until_complete(lifespan.shutdown())
 
-    def _stop(self, server: _Server) -> None:
-        server.stopping.set()
+    def _serve(self, loop: asyncio.AbstractEventLoop, listener: socket.socket) -> _Serving:
+        self._server, self._listener = _Server(self._config), listener
+        return loop.create_task(self._server.serve([listener]))
+
+    def _stop(self) -> None:
+        self._server.stopping.set()
         self._gate.hang_up()
+
+    def _serve_with_pauses(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        serving: _Serving,
+        pauser: "Pauser",
+        assignment: Reassignment,
+    ) -> None:
+        """Between two turns of this loop, the process has been saved and restored."""
+        from hotseat.runtime.memory.pausing import call_back
+
+        while True:
+            pauser.listen(loop, self._stop)
+            loop.run_until_complete(serving)
+            if not pauser.is_wanted():
+                return
+            loop.run_until_complete(self._server.disconnect())
+            self._listener.close()
+            with pauser.next_call()[2] as supervisor:
+                _answer(supervisor, None)
+            new, listener, supervisor = pauser.next_call()
+            with supervisor:
+                if listener is None:
+                    return
+                pauser.become(assignment, new)
+                assignment = new
+                try:
+                    loop.run_until_complete(call_back(assignment["env"]))
+                except Exception as error:
+                    traceback.print_exc()
+                    _fail(supervisor, f"resuming raised {type(error).__name__}")
+                serving = self._serve(loop, listener)
+                loop.run_until_complete(self._reopen(assignment))
+                _answer(supervisor, None)
+
+    async def _reopen(self, assignment: Reassignment) -> None:
+        self._gate.rekey(assignment["secret"])
+        self._gate.announce(assignment.get("memory"))
+
+    def _let_go_in_fork(self) -> None:
+        """A fork that kept the port or a router's connection could not be saved."""
+        from hotseat.runtime.memory.tree import let_go
+
+        sockets = [t.get_extra_info("socket") for t in self._server.transports()]
+        let_go([each.fileno() for each in (self._listener, *sockets) if each])
 
     async def _start(self, app: App, secret: str) -> LifespanOn:
         config = copy.copy(self._config)
@@ -154,7 +233,7 @@ def _as_if_from_loopback(app: App) -> App:
     return serve
 
 
-async def _await_assignment(listener: socket.socket) -> tuple[Assignment, socket.socket]:
+async def _await_assignment(listener: socket.socket) -> tuple[Reassignment, socket.socket]:
     loop = asyncio.get_running_loop()
     listener.setblocking(False)
     with listener:
