@@ -24,6 +24,7 @@ from hotseat.snapshots import stillness
 from hotseat.snapshots.custody import Custody, close_unused
 from hotseat.snapshots.history import Fenced, History
 from hotseat.snapshots.keeping import Saved, Terms, require_untouched
+from hotseat.snapshots.memory.folder import MemoryFolder
 from hotseat.snapshots.stores.registry import RegistryStore
 from hotseat.wire.agent_calls import Login, StoreAccess
 from hotseat.wire.control import InstanceFolder
@@ -98,10 +99,16 @@ class PodWorkspace:
         await self.refresh(charge)
 
         async def fill() -> Saved:
-            self._restored = self._restored or await self._custody().restore(self._holder)
+            self._restored = self._restored or await self._custody().restore(
+                self._holder, memory=charge.memory
+            )
             return self._restored
 
         return await self._in_turn(fill)
+
+    async def recall(self, charge: Charge) -> str:
+        await self.refresh(charge)
+        return MemoryFolder(self._folder).outcome() or ""
 
     async def save(self, charge: Charge) -> Saved:
         await self.refresh(charge)

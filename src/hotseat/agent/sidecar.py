@@ -28,7 +28,7 @@ from hotseat.wire.agent_calls import (
     Order,
 )
 from hotseat.wire.control import InstanceFolder
-from hotseat.wire.keep_calls import REFRESH, RESTORE, SAVE, Charge
+from hotseat.wire.keep_calls import RECALL, REFRESH, RESTORE, SAVE, Charge
 from hotseat.wire.pods import ASSIGN_PATH, CLAIM_PATH, DUTY_RECORD, PROBE_HOLD_SECONDS, READY_PATH
 from hotseat.wire.tokens import Audience, BadToken, Grant, Verifier
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LAST_REPLY_SECONDS = 0.5
-_KEEP_PATHS = {f"/{action}": action for action in (RESTORE, SAVE, REFRESH)}
+_KEEP_PATHS = {f"/{action}": action for action in (RESTORE, SAVE, REFRESH, RECALL)}
 _PR_SET_DUMPABLE = 4
 
 
@@ -154,7 +154,12 @@ class Sidecar:
 
         keep = self._workspace
         try:
-            work = {RESTORE: keep.restore, SAVE: keep.save, REFRESH: keep.refresh}[grant.action]
+            work = {
+                RESTORE: keep.restore,
+                SAVE: keep.save,
+                REFRESH: keep.refresh,
+                RECALL: keep.recall,
+            }[grant.action]
             return Reply(200, to_json(await work(charge)))
         except HotseatError as error:
             failure = failure_of(error)

@@ -18,6 +18,7 @@ from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 from hotseat.snapshots.history import History
+from hotseat.snapshots.snapshot import files_of
 
 TAR = "application/x-tar"
 
@@ -85,7 +86,7 @@ async def _export(plane: ControlPlane, request: web.Request) -> web.StreamRespon
             await response.write(data)
 
     try:
-        await export_tar(snapshot.layers, history.blobs, write)
+        await export_tar(files_of(snapshot.layers), history.blobs, write)
     except HotseatError as error:
         if not response.prepared:
             raise

@@ -21,7 +21,8 @@ from hotseat.snapshots.snapshot import Snapshot
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
 from hotseat.wire.agent_calls import Failure
-from hotseat.wire.keep_calls import REFRESH, RESTORE, SAVE, Charge, seal
+from hotseat.wire.keep_calls import RECALL, REFRESH, RESTORE, SAVE, Charge, seal
+from hotseat.wire.memory import MAX_REASON_CHARACTERS
 from hotseat.wire.tokens import Signer
 
 # An agent bounds each of its calls to the store. These are for an agent that has fallen silent.
@@ -44,6 +45,14 @@ class PodKeeper:
         self, instance: Instance, terms: Terms, likely: tuple[Layer, ...] = ()
     ) -> Saved:
         return await self._transfer(instance, RESTORE, terms)
+
+    async def memory_lost(self, instance: Instance) -> str | None:
+        answer = await self._call(instance, RECALL, None, _REFRESH_SECONDS)
+        try:
+            lost = from_json(answer, str)
+        except (ValueError, RecursionError):
+            raise InstanceGone("its agent gave an answer that cannot be read") from None
+        return visible(lost[:MAX_REASON_CHARACTERS]) or None
 
     async def save(self, instance: Instance, terms: Terms) -> Saved:
         return await self._transfer(instance, SAVE, terms)
@@ -87,7 +96,7 @@ class PodKeeper:
 
     async def _transfer(self, instance: Instance, action: str, terms: Terms) -> Saved:
         seconds = _TRANSFER_SECONDS + terms.max_bytes / _SLOWEST_BYTES_PER_SECOND
-        answer = await self._call(instance, action, terms.max_bytes, seconds)
+        answer = await self._call(instance, action, terms, seconds)
         try:
             saved = from_json(answer, Saved)
         except (ValueError, RecursionError):
@@ -99,7 +108,7 @@ class PodKeeper:
         return replace(saved, tag=visible(saved.tag[:128]), code_writes=shown)
 
     async def _call(
-        self, instance: Instance, action: str, max_bytes: int | None, seconds: float
+        self, instance: Instance, action: str, terms: Terms | None, seconds: float
     ) -> bytes:
         assert instance.seat is not None
         if not instance.host:
@@ -109,7 +118,8 @@ class PodKeeper:
             seat=instance.seat,
             epoch=instance.epoch,
             sealed_store=seal(await self._vault.access(instance.pool.namespace), key),
-            max_bytes=max_bytes,
+            max_bytes=terms.max_bytes if terms else None,
+            memory=terms.memory if terms else None,
             key=key if action == RESTORE else None,
         )
         try:

@@ -67,7 +67,7 @@ class _Server(uvicorn.Server):
             await super().shutdown(sockets)
 
     def transports(self) -> list[asyncio.Transport]:
-        return [connection.transport for connection in self.server_state.connections]
+        return [connection.transport for connection in [*self.server_state.connections]]
 
     async def disconnect(self) -> None:
         """After `shutdown`, which leaves those whose callers do not read."""
@@ -174,7 +174,7 @@ class Host:
                 if listener is None:
                     return
                 pauser.become(assignment, new)
-                assignment = new
+                assignment, self._listener = new, listener
                 try:
                     loop.run_until_complete(call_back(assignment["env"]))
                 except Exception as error:

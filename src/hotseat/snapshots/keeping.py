@@ -21,7 +21,11 @@ from hotseat.snapshots.stores.protocol import Layer
 
 
 class Terms(Value, frozen=True, kw_only=True):
+    """`memory` is set for the restore of a seat with `state: memory`: what the controller knows of
+    the instance, which must be as it was at the dump."""
+
     max_bytes: int
+    memory: dict[str, str] | None = None
 
 
 class Saved(Value, frozen=True, kw_only=True):
@@ -52,6 +56,9 @@ class Keeper(Protocol):
 
         `likely` are the layers that it will probably begin with, and may unpack meanwhile.
         """
+
+    async def memory_lost(self, instance: Instance) -> str | None:
+        """Why an instance that was woken and assigned lacks its seat's memory; None if it has it."""
 
     async def save(self, instance: Instance, terms: Terms) -> Saved:
         """Save a serving instance's workspace as of one instant. Even if nothing has changed,

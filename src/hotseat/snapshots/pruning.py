@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from datetime import timedelta
 
 from hotseat.snapshots import timeline
-from hotseat.snapshots.snapshot import Origin, Snapshot
+from hotseat.snapshots.snapshot import Origin, Snapshot, files_of
 from hotseat.snapshots.stores.protocol import Layer, Repository
 from hotseat.snapshots.tags import Position, Tags, position_of
 from hotseat.snapshots.together import each
@@ -78,7 +78,10 @@ async def _surplus(
 
 
 def _is_prelude(found: Snapshot, newer: Snapshot | None) -> bool:
-    """Hibernating saves before the app stops and again after. Both together are one state."""
-    if newer is None or found.final or not newer.final or newer.epoch != found.epoch:
+    """Hibernating saves before the app stops, again after, and then with its memory. Together they
+    are one state."""
+    if newer is None or not newer.final or newer.epoch != found.epoch:
         return False
+    if found.final:
+        return found.layers == files_of(newer.layers) != newer.layers
     return found.origin is Origin.SAVED and newer.saved_at - found.saved_at < _PRELUDE

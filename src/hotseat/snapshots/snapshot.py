@@ -1,6 +1,7 @@
 """A snapshot, and the OCI artifact that stands for it."""
 
 import enum
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -13,6 +14,9 @@ from hotseat.snapshots.stores.protocol import Layer, SnapshotCorrupt
 from hotseat.snapshots.tags import position_of
 
 ARTIFACT_TYPE = "application/vnd.hotseat.snapshot.v1"
+MEMORY_TYPES = "application/vnd.hotseat.memory."
+# The note that says why a seat with `state: memory` was saved without it.
+MEMORY_LOST = "memory-lost"
 
 _OWN = "dev.hotseat.snapshot."
 _NOTE = "dev.hotseat.note."
@@ -60,6 +64,14 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def stored_bytes(self) -> int:
         return sum(layer.size for layer in set(self.layers))
+
+
+def files_of(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    return tuple(layer for layer in layers if not layer.media_type.startswith(MEMORY_TYPES))
+
+
+def memory_of(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    return tuple(layer for layer in layers if layer.media_type.startswith(MEMORY_TYPES))
 
 
 class _Annotations(msgspec.Struct, rename="kebab"):

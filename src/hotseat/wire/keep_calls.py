@@ -2,7 +2,8 @@
 
 Each call is `POST /ACTION` with a `Charge`, and a token for that action as its bearer. `RESTORE`
 and `SAVE` answer 200 with a `Saved`. `REFRESH` only renews the store's credentials, which the agent
-needs to save by itself as its pod stops. Any other status comes with a `Failure` and its `kind`.
+needs to save by itself as its pod stops. `RECALL` answers why the seat's memory is lost, or "".
+Any other status comes with a `Failure` and its `kind`.
 
 A tenant's code can end the agent and listen in its place. So the store is described under a key
 that travels only with `RESTORE`, before any such code has run.
@@ -20,6 +21,7 @@ from hotseat.wire.tokens import BadToken
 RESTORE = "restore"
 SAVE = "save"
 REFRESH = "refresh"
+RECALL = "recall"
 
 
 class Charge(Value, frozen=True, kw_only=True):
@@ -28,6 +30,7 @@ class Charge(Value, frozen=True, kw_only=True):
     sealed_store: str
     max_bytes: int | None = None
     key: bytes | None = None
+    memory: dict[str, str] | None = None
 
     def __repr__(self) -> str:
         return f"Charge({self.seat!r}, {self.epoch})"

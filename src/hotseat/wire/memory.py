@@ -23,6 +23,7 @@ FAILURE = "failure.txt"
 HEADER = b"x-hotseat-memory"
 RESTORED = "restored"
 LOST = "lost"
+MAX_REASON_CHARACTERS = 500
 
 
 class Order(TypedDict):
@@ -39,7 +40,7 @@ class Outcome(TypedDict):
 
 class Record(TypedDict):
     facts: dict[str, str]
-    boot: str
+    boot: str  # the images are not synced, so they count only until the machine goes down
     outputs: list[str]  # CRIU's names for standard output and error
 
 
@@ -47,3 +48,8 @@ class Reassignment(Assignment):
     """From the supervisor to the runtime. `memory` is the value of `HEADER`."""
 
     memory: NotRequired[str]
+
+
+def boot() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()

@@ -17,6 +17,7 @@ from hotseat.snapshots.snapshot import Snapshot
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
 from hotseat.wire.control import InstanceFolder
+from hotseat.wire.memory import Order
 
 if TYPE_CHECKING:  # An installation without state never loads it.
     from hotseat.snapshots.custody import Custody
@@ -48,12 +49,20 @@ class LocalKeeper:
             require_untouched(folder)
             if parked:
                 saved = await self._copy(parked, folder)
+                if terms.memory is not None:
+                    await _pass_memory(parked.folder, folder, terms.memory)
             else:
                 custody = await self._custody(instance.seat, instance.epoch, folder)
                 self._parking.note_beginning(folder)
-                saved = await custody.restore(instance.name, likely)
+                saved = await custody.restore(instance.name, likely, terms.memory)
             _note_saved(folder, saved)
         return saved
+
+    async def memory_lost(self, instance: Instance) -> str | None:
+        from hotseat.snapshots.memory.folder import MemoryFolder
+
+        async with self._instances.holding(instance, Phase.SERVING, Phase.DRAINING):
+            return MemoryFolder(self._instances.folder_of(instance)).outcome()
 
     async def save(self, instance: Instance, terms: Terms) -> Saved:
         assert instance.seat is not None
@@ -127,6 +136,13 @@ class LocalKeeper:
             latest = await custody.history.latest()
         self._parking.drop(seat)
         return latest
+
+
+async def _pass_memory(old: InstanceFolder, new: InstanceFolder, facts: dict[str, str]) -> None:
+    from hotseat.snapshots.memory.folder import MemoryFolder
+
+    memory = MemoryFolder(new)
+    memory.order(Order(facts=facts, woken=True, lost=await memory.take_from(MemoryFolder(old))))
 
 
 def _last_saved(folder: InstanceFolder) -> Saved | None:

@@ -111,7 +111,9 @@ class Commands:
     async def save(self, key: SeatKey) -> None:
         """Afterwards the seat's latest snapshot has all that it had written before."""
         async with self._turn(key) as seat:
-            if serving := [i for i in self._world.serving(key) if i.epoch]:
+            if records.keeps_memory(self._world, key):
+                await self._put_to_sleep(seat, "its memory is to be saved")
+            elif serving := [i for i in self._world.serving(key) if i.epoch]:
                 await self._saver.save(seat, serving[0])
             else:
                 await self._await_conclusion(seat)

@@ -17,10 +17,12 @@ from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.tenures import Tenure
+from hotseat.model.text import visible
 from hotseat.model.values import now
 from hotseat.snapshots.history import Fenced
-from hotseat.snapshots.snapshot import Origin, Snapshot
+from hotseat.snapshots.snapshot import MEMORY_LOST, Origin, Snapshot, memory_of
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt
+from hotseat.wire.memory import MAX_REASON_CHARACTERS
 
 # For a controller that has written a tenure to write its claim.
 _CLAIM_SECONDS = 10
@@ -167,7 +169,13 @@ class Concluder:
         if await self._was_unused_since_saved(seat):
             with contextlib.suppress(Fenced):
                 history, size = await world.vault.history(seat.key), latest.workspace_bytes
-                await history.commit(tenure.epoch, latest.layers, final=True, workspace_bytes=size)
+                await history.commit(
+                    tenure.epoch,
+                    latest.layers,
+                    final=True,
+                    workspace_bytes=size,
+                    notes=latest.notes,
+                )
         return latest
 
     async def _was_unused_since_saved(self, seat: SeatState) -> bool:
@@ -179,7 +187,12 @@ class Concluder:
     def _tell_of(self, tenure: Tenure, latest: Snapshot) -> None:
         if latest.final:
             message = f"saved as {latest.tag}, with {latest.workspace_bytes:,} bytes"
+            message += " and its memory" if memory_of(latest.layers) else ""
             self._world.record(tenure.seat, "Hibernated", message)
+            if lost := latest.notes.get(MEMORY_LOST):
+                why = visible(lost[:MAX_REASON_CHARACTERS])
+                message = f"its files are saved, but not its memory: {why}"
+                self._world.record(tenure.seat, "MemoryNotSaved", message, warning=True)
             return
         when = f"{latest.saved_at:%Y-%m-%d %H:%M:%S} UTC"
         empty = latest.origin is Origin.WOKEN and not latest.layers

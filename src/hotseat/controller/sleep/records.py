@@ -11,7 +11,7 @@ from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Snapshots
+from hotseat.model.resources import Snapshots, State
 from hotseat.model.tenures import Tenure
 from hotseat.snapshots.keeping import Terms
 
@@ -24,6 +24,11 @@ def policy_of(world: World, seat: SeatKey) -> Snapshots:
     """The defaults, for a seat that has outlived its function."""
     function = world.functions.get(seat.function)
     return function.spec.snapshots if function else Snapshots()
+
+
+def keeps_memory(world: World, seat: SeatKey) -> bool:
+    function = world.functions.get(seat.function)
+    return function is not None and function.spec.state is State.MEMORY
 
 
 def terms_of(world: World, seat: SeatKey) -> Terms:

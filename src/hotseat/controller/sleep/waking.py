@@ -1,8 +1,11 @@
 """What happens on a sleeping tenant's first request, once the controller has heard of it."""
 
 import asyncio
+import contextlib
 import math
 from time import monotonic
+
+from msgspec.structs import replace
 
 from hotseat.backends.protocols import Conflict
 from hotseat.controller.claiming import MAX_LOST, Attempt, Claimer, too_many_lost
@@ -12,8 +15,9 @@ from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance, Phase, Start
+from hotseat.model.keys import SeatKey
 from hotseat.model.tenures import Tenure
-from hotseat.model.values import now
+from hotseat.model.values import fingerprint, now
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.keeping import Saved
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
@@ -46,10 +50,14 @@ class Waker:
                 seat.losses = (seat.losses + 1) % MAX_LOST
                 raise (Conflict(str(error)) if seat.losses else too_many_lost(error)) from None
             seat.losses = 0
+            if attempt.start and records.keeps_memory(world, seat.key):
+                self._book.tasks.start(self._tell_of_memory(attempt.seat, instance))
             return instance
 
     async def _restore(self, attempt: Attempt, instance: Instance) -> Saved:
         terms = records.terms_of(self._world, attempt.seat)
+        if records.keeps_memory(self._world, attempt.seat):
+            terms = replace(terms, memory=self._memory_facts(attempt, instance))
         try:
             async with self._claimer.watching(instance, timed=False):
                 return await self._world.keeper.restore(instance, terms, attempt.layers)
@@ -57,6 +65,21 @@ class Waker:
             raise
         except (HotseatError, OSError) as error:
             raise SnapshotUnavailable(str(error)) from None
+
+    def _memory_facts(self, attempt: Attempt, instance: Instance) -> dict[str, str]:
+        """Not the function's own revision, which would change if it were deleted and applied."""
+        pool = self._world.pools.get(instance.pool)
+        return {
+            "image": (pool and pool.spec.image) or "",
+            "pool": instance.pool_revision,
+            "code": fingerprint(attempt.option.version.program),
+        }
+
+    async def _tell_of_memory(self, seat: SeatKey, instance: Instance) -> None:
+        with contextlib.suppress(HotseatError):
+            if lost := await self._world.keeper.memory_lost(instance):
+                message = f"it woke with its files, but without its memory: {lost}"
+                self._world.record(seat, "MemoryLost", message, instance=instance, warning=True)
 
     async def _choose_epoch(self, seat: SeatState, attempt: Attempt) -> Tenure | None:
         """Returns the tenure to carry on, if it is to start from a workspace that was left."""

@@ -25,7 +25,7 @@ def open_door() -> socket.socket:
 
 
 def knock(message: object, seconds: float | None, listener: socket.socket | None = None) -> bytes:
-    """The answer, once the runtime has hung up; empty if it gave none. Raises OSError."""
+    """The answer; empty if the runtime gave none. Raises OSError."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(seconds)
         connection.connect(_ADDRESS)
@@ -34,7 +34,8 @@ def knock(message: object, seconds: float | None, listener: socket.socket | None
         if line[sent:]:
             connection.sendall(line[sent:])
         with connection.makefile("rb") as answer:
-            return answer.read(_MAX_LINE_BYTES)
+            # A runtime that is still connected cannot be dumped.
+            return (answer.read if message == PAUSE else answer.readline)(_MAX_LINE_BYTES)
 
 
 def hear(connection: socket.socket) -> tuple[Any, socket.socket | None]:

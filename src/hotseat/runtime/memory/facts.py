@@ -27,11 +27,6 @@ def of_machine() -> dict[str, str]:
     }
 
 
-def boot() -> str:
-    with open("/proc/sys/kernel/random/boot_id") as file:
-        return file.read().strip()
-
-
 def difference(saved: dict[str, str], present: dict[str, str]) -> str | None:
     for name, what in _CHANGES.items():
         if saved.get(name) != present.get(name):

@@ -183,7 +183,7 @@ class _Supervisor:
             criu.dump(self._program, self._root, images, _DUMP_SECONDS)
             ended = True
             temporary.pack(images)
-            record = Record(facts=self._facts, boot=facts.boot(), outputs=criu.outputs())
+            record = Record(facts=self._facts, boot=memory.boot(), outputs=criu.outputs())
             self._write(control.encode(record), memory.LEAVING, memory.RECORD)
         except Exception as error:
             shutil.rmtree(images, ignore_errors=True)  # The files may need the room.

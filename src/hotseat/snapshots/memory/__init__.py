@@ -1,0 +1,1 @@
+"""Moves an instance's memory images between its folder and a snapshot's layers."""
