@@ -111,7 +111,8 @@ class Host:
         self, control_socket: socket.socket, listener: socket.socket, *, resumable: bool = False
     ) -> None:
         """If `resumable`, the control socket is the one that `supervise` gave."""
-        loop, pauser = self._new_loop(), None
+        # uvloop opens an io_uring, which CRIU cannot save.
+        loop, pauser = asyncio.SelectorEventLoop() if resumable else self._new_loop(), None
         if resumable:
             from hotseat.runtime.memory.pausing import Pauser
 

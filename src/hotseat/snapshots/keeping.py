@@ -58,7 +58,7 @@ class Keeper(Protocol):
         """
 
     async def memory_lost(self, instance: Instance) -> str | None:
-        """Why an instance that was woken and assigned lacks its seat's memory; None if it has it."""
+        """Why a woken instance that serves lacks its seat's memory; None if it has it."""
 
     async def save(self, instance: Instance, terms: Terms) -> Saved:
         """Save a serving instance's workspace as of one instant. Even if nothing has changed,

@@ -38,6 +38,7 @@ def supervise(
 ) -> socket.socket:
     """Returns only in the runtime's process, with the control socket that it is to use."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    os.environ.setdefault("UV_USE_IO_URING", "0")  # For Node: CRIU cannot save one.
     tree.adopt_orphans()
     try:
         probe.round_trip(program, os.path.join(folder, "probe"))
@@ -111,8 +112,10 @@ class _Supervisor:
 
     def _await_assignment(self, listener: socket.socket) -> tuple[Reassignment, socket.socket]:
         root_ended = os.pidfd_open(self._root)
-        while root_ended not in select.select([listener, root_ended], [], [])[0]:
-            listener.setblocking(True)
+        listener.setblocking(True)
+        while True:
+            if root_ended in select.select([listener.fileno(), root_ended], [], [])[0]:
+                self._exit_with_root()
             agent, _ = listener.accept()
             with contextlib.suppress(OSError), agent.makefile("rb") as lines:
                 if (line := lines.readline(_MAX_ASSIGNMENT_BYTES)).endswith(b"\n"):
@@ -122,7 +125,6 @@ class _Supervisor:
                         return assignment, agent
                     agent.sendall(self._relay(None))
             agent.close()
-        self._exit_with_root()
 
     def _relay(self, assignment: Reassignment | None) -> bytes:
         try:

@@ -113,7 +113,7 @@ class MemoryFolder:
     def _opened(self, *names: str) -> Iterator[int]:
         with contextlib.ExitStack() as opened:
             folder = None
-            for name in (self._path, *names):
+            for name in (str(self._path), *names):
                 folder = os.open(name, OPEN_FOLDER, dir_fd=folder)
                 opened.callback(os.close, folder)
             assert folder is not None
