@@ -62,7 +62,7 @@ def test_a_pool_is_faulted_for_exactly_its_wrong_fields(text, wrong):
         (f"code: {{inline: a, sha256: {DIGEST}}}", "code.sha256"),
         ("code: {path: a, pythonPath: [/a, a/../..]}", "code.pythonPath[0] code.pythonPath[1]"),
         ("code: {path: a, exclude: ['!keep']}", "code.exclude[0]"),
-        ("handler: main.app", "handler"),
+        ("handler: main.app", ""),  # Fission's; a python pool refuses it.
         ("handler: 'main.py:app'", "handler"),
         ("handler: 'main:create()'", "handler"),
         ("envFrom: [{secret: a}, {}, {file: a, secret: b}]", "envFrom[1] envFrom[2]"),

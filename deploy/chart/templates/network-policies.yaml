@@ -17,7 +17,8 @@ spec:
             matchLabels: {kubernetes.io/metadata.name: {{ quote $.Release.Namespace }}}
           podSelector:
             matchLabels: {{- include "hotseat.release" $ | nindent 14 }}
-      ports: [{port: 8080}, {port: 8079}, {port: 8078}] # the app, its agent, and its gate
+      # The app, a Fission environment in its place, its agent, and its gate.
+      ports: [{port: 8080}, {port: 8888}, {port: 8079}, {port: 8078}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

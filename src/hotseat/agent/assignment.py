@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import unquote, urlsplit
 
+from hotseat.agent import fission
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.resources import SANDBOX_MODULE, Code, Program, Runtime
@@ -55,6 +56,13 @@ async def assign(
     """Return once the instance serves this program. Raises StartFailed."""
     if instance.runtime.starts_warm and not instance.epoch:
         require_untouched(folder)  # For a stateful one, the restore has seen to it.
+    if instance.runtime is Runtime.FISSION:
+        await fission.place(program, env, folder, source.place)
+        userfunc = "/userfunc" if instance.agent_port else folder.code
+        await fission.specialize(instance, program, userfunc)
+        if instance.epoch:  # Only now, because some servers leave a note beside the code.
+            os.close(os.open(folder.code_placed, os.O_CREAT | os.O_EXCL))
+        return
     if program.code is not None:
         await _place(program.code, folder, source, stateful=instance.epoch > 0)
     if instance.runtime.starts_warm:

@@ -21,6 +21,10 @@ def address(
         headers = {}
     if route.host:
         headers["Host"] = route.host.replace(TENANT_PLACEHOLDER, named)
+    if route.path:
+        # A path with variables is the caller's to spell out.
+        whole = "{" not in route.path and path.partition("?")[0] == "/"
+        return quote(route.path) + path[1:] if whole else path, headers
     prefix = route.prefix.replace(TENANT_PLACEHOLDER, quote(named, safe="")).rstrip("/")
     # An app that sees the prefix serves /hook, and need not serve /hook/.
     if prefix and not route.strip_prefix and path.partition("?")[0] == "/":

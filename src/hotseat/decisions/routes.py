@@ -1,16 +1,21 @@
 """Which route a request takes."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote, unquote_to_bytes
 
 from hotseat.model.keys import Key
+from hotseat.model.path_templates import PathTemplate, path_template
 from hotseat.model.resources import Route
 
 _TENANT = b"{tenant}"
 _ANY_HOST = b""
+_EXACT = b"/"  # Below a host, the exact paths are under this, which no segment can be.
+# A variable may be passed on in a header.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 class Entry(NamedTuple):
@@ -21,6 +26,7 @@ class Entry(NamedTuple):
     methods: frozenset[bytes]
     strip_prefix: bool
     tenant: bytes | None
+    path: PathTemplate | None = None
 
 
 class Match(NamedTuple):
@@ -29,19 +35,21 @@ class Match(NamedTuple):
     entry: Entry
     tenant: bytes | None
     prefix: bytes
+    variables: tuple[tuple[bytes, bytes], ...] = ()
 
 
 @dataclass(slots=True)
 class _Node:
-    """One segment of a prefix."""
+    """One segment of a prefix, or of an exact path before its first variable."""
 
     entries: list[Entry] = field(default_factory=list)
     children: dict[bytes, "_Node"] = field(default_factory=dict)
 
 
 class RouteTable:
-    """An exact host beats a `{tenant}` one, a longer prefix a shorter, a literal segment a
-    `{tenant}` one, and the older function the younger."""
+    """An exact host beats a `{tenant}` one, an exact path a prefix, a path without variables one
+    with them, a longer prefix a shorter, a literal segment a `{tenant}` one, and the older
+    function the younger."""
 
     def __init__(self) -> None:
         self._hosts = _Node()
@@ -56,8 +64,9 @@ class RouteTable:
             for step in _steps(route):
                 node = node.children.setdefault(step, _Node())
             tenant = route.tenant.encode() if route.tenant else None
+            path = path_template(route.path) if route.path else None
             node.entries.append(
-                Entry(created_at, function, _methods(route), route.strip_prefix, tenant)
+                Entry(created_at, function, _methods(route), route.strip_prefix, tenant, path)
             )
             node.entries.sort(key=lambda entry: entry[:2])
         self._note_hosts()
@@ -99,7 +108,10 @@ class RouteTable:
             for step in _steps(route):
                 node = node.children[step]
             mine, ahead = _methods(route), True
+            shape = path_template(route.path).shape if route.path else None
             for entry in node.entries:
+                if shape != (entry.path.shape if entry.path else None):
+                    continue
                 if entry.function == function:
                     ahead = False
                 elif not mine or not entry.methods or mine & entry.methods:
@@ -108,6 +120,9 @@ class RouteTable:
 
 def _steps(route: Route) -> list[bytes]:
     host = route.host.encode() if route.host else _ANY_HOST
+    if route.path:
+        literal, brace, _ = route.path.partition("{")
+        return [host, _EXACT, *literal.encode().split(b"/")[1 : -1 if brace else None]]
     return [host, *route.prefix.rstrip("/").encode().split(b"/")[1:]]
 
 
@@ -146,4 +161,29 @@ def _matches(root: _Node, path: bytes, tenant: bytes | None) -> list[Match]:
                 level.append((node.children[segment], named))
             if segment and _TENANT in node.children:
                 level.append((node.children[_TENANT], unquote_to_bytes(segment)))
+    if _EXACT in root.children:
+        matches[:0] = _exact_matches(root.children[_EXACT], path, tenant)
     return matches
+
+
+def _exact_matches(node: _Node, path: bytes, tenant: bytes | None) -> list[Match]:
+    decoded = unquote(path.decode(errors="surrogateescape"), errors="surrogateescape")
+    if _CONTROL_CHARACTER.search(decoded):
+        return []
+    entries = list(node.entries)
+    for segment in _raw(decoded).split(b"/")[1:]:
+        if segment not in node.children:
+            break
+        node = node.children[segment]
+        entries += node.entries
+    matches = []
+    for entry in entries:
+        if entry.path and (found := entry.path.match(decoded)) is not None:
+            named = _raw(found["tenant"]) if "tenant" in found else tenant
+            variables = tuple((name.encode(), _raw(value)) for name, value in found.items())
+            matches.append(Match(entry, entry.tenant or named, path, variables))
+    return sorted(matches, key=lambda match: (bool(match.variables), match.entry[:2]))
+
+
+def _raw(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -188,12 +188,29 @@ class EnvSource(Value, frozen=True, kw_only=True):
         tuple[str, ...], doc("On one machine: variables of `hotseat up` to pass on.")
     ] = ()
     secret: Annotated[str | None, doc("For Kubernetes; an error on one machine.")] = None
+    config_map: Annotated[str | None, doc("For Kubernetes; an error on one machine.")] = None
+    mount_path: Annotated[
+        str | None,
+        doc("`fission`: a folder below `/secrets` or `/configs`, in which each key is a file."),
+    ] = None
+
+
+class Fission(Value, frozen=True, kw_only=True):
+    version: Annotated[
+        int,
+        msgspec.Meta(ge=1, le=3),
+        doc("Of the environment's interface. 1 loads one file, and takes no `handler`."),
+    ] = 2
+    keep_archive: Annotated[bool, doc("Hand the server its code as one zip, as a jar is.")] = False
 
 
 class Route(Value, frozen=True, kw_only=True):
     host: Annotated[str | None, doc("One label may be `{tenant}`. Default: any host.")] = None
     prefix: Annotated[str, doc("Matches whole segments. One may be `{tenant}`.")] = "/"
-    strip_prefix: Annotated[bool, doc("Remove `prefix` from the path.")] = False
+    path: Annotated[
+        str | None, doc("In place of `prefix`: the whole path, with `{name}` and `{name:regex}`.")
+    ] = None
+    strip_prefix: Annotated[bool, doc("Remove `prefix`, or all of `path`, from the path.")] = False
     methods: Annotated[tuple[str, ...], doc("`GET` includes `HEAD`. Default: all.")] = ()
     tenant: Annotated[str | None, doc("The tenant of every request on this route.")] = None
 
@@ -249,14 +266,16 @@ class FunctionSpec(Value, frozen=True, kw_only=True):
     pool: Annotated[Name, doc("A pool in the same namespace.")]
     code: Annotated[Code | None, doc("One of `path`, `inline`, `url` and `oci`.")] = None
     handler: Annotated[
-        str | None, doc("`python`: an ASGI or WSGI application. Default: `main:app`.")
+        str | None,
+        doc("`python`: an ASGI or WSGI application, `main:app` if unset. `fission`: entry point."),
     ] = None
+    fission: Fission = Fission()
     command: Annotated[
         tuple[str, ...], doc("`exec`: the server, started at claim. `$(PORT)` is its port.")
     ] = ()
     env: Annotated[dict[str, str], doc("`python`, `exec`: variables set at claim.")] = {}
     env_from: Annotated[
-        tuple[EnvSource, ...], doc("`python`, `exec`: read at each claim, never stored or shown.")
+        tuple[EnvSource, ...], doc("`python`, `exec`, `fission`: read at each claim, never shown.")
     ] = ()
     routes: Annotated[tuple[Route, ...], doc("Hosts and paths that lead here.")] = ()
     direct: Annotated[
@@ -321,6 +340,7 @@ class Program(Value, frozen=True, kw_only=True):
     pool: str
     code: Code | None = None
     handler: str | None = None
+    fission: Fission = Fission()
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}
     env_from: tuple[EnvSource, ...] = ()

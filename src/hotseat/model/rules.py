@@ -12,10 +12,13 @@ from urllib.parse import urlsplit
 from hotseat.model.errors import InvalidInput
 from hotseat.model.groups import MAIN, MAX_TOOLBOXES, Group
 from hotseat.model.keys import parse_tenant
+from hotseat.model.mounts import MOUNT_PATH
+from hotseat.model.path_templates import path_template
 from hotseat.model.references import parse_reference
 from hotseat.model.resources import (
     Code,
     EnvSource,
+    Fission,
     Function,
     FunctionSpec,
     Hibernation,
@@ -25,6 +28,7 @@ from hotseat.model.resources import (
     Resource,
     Route,
     Runtime,
+    State,
 )
 from hotseat.model.text import quoted, shortened
 
@@ -76,7 +80,10 @@ def mismatches(function: FunctionSpec | Program, pool: PoolSpec) -> Mistakes:
         yield "spec.command", f"{its_pool}, which needs one; add command: [node, app.js]"
     if pool.runtime != Runtime.EXEC and function.command:
         yield "spec.command", f"{its_pool}; remove the command, or use a pool with runtime exec"
-    if pool.runtime != Runtime.PYTHON and function.handler:
+    if pool.runtime == Runtime.PYTHON and function.handler:
+        if ":" not in function.handler.replace("::", ""):
+            yield from _handler(function.handler)
+    elif pool.runtime != Runtime.FISSION and function.handler:
         yield "spec.handler", f"{its_pool}; remove the handler, or use a pool with runtime python"
     if pool.runtime == Runtime.PYTHON and not function.code and not function.handler:
         cure = "add code: {path: ./app}, or a handler that the pool's interpreter can import"
@@ -85,8 +92,26 @@ def mismatches(function: FunctionSpec | Program, pool: PoolSpec) -> Mistakes:
         message = f"{its_pool}, whose servers start before the claim; use the pool's env instead"
         if function.env:
             yield "spec.env", message
-        if function.env_from:
+        if function.env_from and pool.runtime != Runtime.FISSION:
             yield "spec.envFrom", message
+    yield from _fission(function, its_pool, pool.runtime == Runtime.FISSION)
+    keeps_memory = isinstance(function, FunctionSpec) and function.state is State.MEMORY
+    if keeps_memory and not pool.memory_snapshots:
+        yield "spec.state", f'state: memory needs memorySnapshots: true on pool "{function.pool}"'
+
+
+def _fission(function: FunctionSpec | Program, its_pool: str, is_fission: bool) -> Mistakes:
+    cure = "remove it, or use a pool with runtime fission"
+    if not is_fission and function.fission != Fission():
+        yield "spec.fission", f"{its_pool}; {cure}"
+    if is_fission and function.fission.version == 1 and function.handler:
+        yield "spec.handler", "version 1 takes none; remove it, or set fission.version: 2"
+    for index, source in enumerate(function.env_from):
+        field = f"spec.envFrom[{index}]"
+        if is_fission and not source.mount_path:
+            yield field, f"{its_pool}, which reads files; add mountPath: /secrets/NAMESPACE/NAME"
+        elif source.mount_path and not is_fission:
+            yield f"{field}.mountPath", f"{its_pool}; {cure}"
 
 
 def _pool(spec: PoolSpec) -> Mistakes:
@@ -121,6 +146,9 @@ def _runtime(spec: PoolSpec) -> Mistakes:
         cure = "move it to the function" if spec.runtime == Runtime.EXEC else "remove it"
         yield "spec.command", f"{this}; {cure}, or set runtime: http"
     if not spec.runtime.hosted:
+        if spec.memory_snapshots:
+            problem = f"{this}, and memory can be kept only for runtime python or sandbox"
+            yield "spec.memorySnapshots", f"{problem}; remove it, and use state: workspace"
         if spec.python:
             yield "spec.python", f"{this}; remove it, or set runtime: python"
         if spec.preload:
@@ -132,7 +160,8 @@ def _runtime(spec: PoolSpec) -> Mistakes:
 def _function(spec: FunctionSpec) -> Mistakes:
     if spec.code:
         yield from _code(spec.code)
-    if spec.handler:
+    # Without a colon it may be Fission's, which only the pool can tell.
+    if spec.handler and ":" in spec.handler.replace("::", ""):
         yield from _handler(spec.handler)
     yield from _command(spec.command)
     yield from _env(spec.env)
@@ -287,9 +316,16 @@ def _variable(name: str, field: str) -> Mistakes:
 
 def _env_source(source: EnvSource, field: str) -> Mistakes:
     given = [name for name in ("file", "inherit", "secret") if getattr(source, name)]
+    given += ["configMap"] if source.config_map else []
+    if source.mount_path and not MOUNT_PATH.fullmatch(source.mount_path):
+        problem = f"{quoted(source.mount_path)} is not a folder below /secrets or /configs"
+        yield f"{field}.mountPath", f"{problem}; write one such as /secrets/default/acme"
     if len(given) != 1:
         problem = f"has {' and '.join(given)}" if given else "names no source"
-        yield field, f"{problem}; give each entry exactly one of file, inherit and secret"
+        yield (
+            field,
+            f"{problem}; give each entry exactly one of file, inherit, secret and configMap",
+        )
     for index, name in enumerate(source.inherit):
         yield from _variable(name, f"{field}.inherit[{index}]")
 
@@ -299,6 +335,8 @@ def _route(route: Route, field: str) -> Mistakes:
         yield f"{field}.host", f"{quoted(route.host)} {problem}"
     if problem := _prefix_problem(route.prefix):
         yield f"{field}.prefix", f"{quoted(route.prefix)} {problem}"
+    if route.path is not None and (problem := _path_problem(route)):
+        yield f"{field}.path", f"{quoted(route.path)} {problem}"
     for index, method in enumerate(route.methods):
         if not _METHOD.fullmatch(method):
             cure = "write one such as GET, or leave methods out to allow all"
@@ -310,6 +348,7 @@ def _route(route: Route, field: str) -> Mistakes:
             yield f"{field}.tenant", f"{error}; write another, or remove it"
     places = ["host"] * (route.host or "").count(TENANT_PLACEHOLDER)
     places += ["prefix"] * route.prefix.count(TENANT_PLACEHOLDER)
+    places += ["path"] * len(re.findall(r"\{tenant[:}]", route.path or ""))
     places += ["tenant"] * (route.tenant is not None)
     if len(places) > 1:
         where = " and ".join(dict.fromkeys(places))
@@ -336,6 +375,20 @@ def _host_problem(host: str) -> str | None:
         return 'may only have {tenant} as a whole label; write it like "{tenant}.example.com"'
     if len(host) > 253 or not all(_LABEL.fullmatch(label) for label in labels):
         return "is not a lower-case host name or an IP address; write one such as api.example.com"
+    return None
+
+
+def _path_problem(route: Route) -> str | None:
+    if route.prefix != "/":
+        return "stands beside a prefix; keep one of them"
+    if not route.path or not route.path.startswith("/"):
+        return "does not start with /; write it like /users/{id}"
+    try:
+        shape = path_template(route.path).shape
+    except ValueError as error:
+        return str(error)
+    if any(re.search(r"[?#]|%[0-9A-Fa-f]{2}", part) for variable, part in shape if not variable):
+        return "has a query, a fragment or an escape; write the path alone, and decoded"
     return None
 
 

@@ -13,6 +13,9 @@ from hotseat.router.admission import PATH_PREFIX, Admission
 from hotseat.router.dialects import Address, Dialect
 from hotseat.wire.messages import Policy
 
+# A route's variables are noted under their names after this, with which no header begins.
+VARIABLE_MARK = b":"
+
 _DEFAULT_TENANT = DEFAULT_TENANT.encode()
 _DIRECT_PATH = re.compile(rb"/fn/([^/?]*)")
 _DOT_SEGMENT = re.compile(rb"[/\\]\.\.(?:[/\\;#]|\Z)")
@@ -63,12 +66,11 @@ class Directory:
             if not direct:
                 return self._resolve_by_path(request)
             prefix, name = direct[0], direct[1]
-            _strip(request, prefix)
+            strip_prefix(request, prefix)
         policy = self._direct.get(name)
         if policy is None:
             raise self._not_direct(name)
-        tenant = request.noted.get(b"x-hotseat-tenant")
-        return policy, _default_tenant(policy) if tenant is None else tenant, prefix
+        return policy, named_tenant(request, policy), prefix
 
     def _resolve_by_path(self, request: Request) -> Address | Reply:
         path = _path(request)
@@ -86,18 +88,18 @@ class Directory:
     def _take_route(self, request: Request, matches: list[Match], otherwise: str) -> Address:
         if not matches:
             raise Problem(ErrorCode.UNKNOWN_FUNCTION, otherwise)
-        for entry, tenant, prefix in matches:
+        for entry, tenant, prefix, variables in matches:
             if entry.methods and request.method not in entry.methods:
                 continue
             # The app may resolve them, and so serve a path that the route does not expose.
             if prefix and _DOT_SEGMENT.search(unquote_to_bytes(_path(request))):
                 raise Problem(ErrorCode.BAD_REQUEST, 'the path has a ".." segment; resolve it')
             policy = self.policies[entry.function]
-            if tenant is None:
-                tenant = request.noted.get(b"x-hotseat-tenant")
+            for name, value in variables:
+                request.noted[VARIABLE_MARK + name] = value
             stripped = prefix if entry.strip_prefix else b""
-            _strip(request, stripped)
-            return policy, _default_tenant(policy) if tenant is None else tenant, stripped
+            strip_prefix(request, stripped)
+            return policy, named_tenant(request, policy) if tenant is None else tenant, stripped
         allowed = b", ".join(sorted({m for match in matches for m in match.entry.methods})).decode()
         raise Problem(
             ErrorCode.METHOD_NOT_ALLOWED,
@@ -132,7 +134,11 @@ def admit_tenant(policy: Policy, raw: bytes) -> str:
     return tenant
 
 
-def _default_tenant(policy: Policy) -> bytes:
+def named_tenant(request: Request, policy: Policy) -> bytes:
+    """The header's tenant, or else the default one. Raises Problem."""
+    tenant = request.noted.get(b"x-hotseat-tenant")
+    if tenant is not None:
+        return tenant
     if policy.tenants.required:
         raise Problem(
             ErrorCode.BAD_TENANT,
@@ -149,7 +155,7 @@ def _path(request: Request) -> bytes:
     return request.target.partition(b"?")[0]
 
 
-def _strip(request: Request, prefix: bytes) -> None:
+def strip_prefix(request: Request, prefix: bytes) -> None:
     if prefix:
         rest = request.target[len(prefix) :]
         request.target = rest if rest.startswith(b"/") else b"/" + rest

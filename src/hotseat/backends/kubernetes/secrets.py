@@ -1,4 +1,4 @@
-"""Secrets, read when they are needed and never kept."""
+"""Secrets and config maps, read when they are needed and never kept."""
 
 import re
 from collections.abc import Sequence
@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import msgspec
 
 from hotseat.backends.kubernetes.client import Client, Refused
-from hotseat.backends.kubernetes.objects import SECRETS
+from hotseat.backends.kubernetes.objects import CONFIG_MAPS, SECRETS
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.model.errors import StartFailed
 from hotseat.model.keys import Key
+from hotseat.model.mounts import as_variables
 from hotseat.model.resources import EnvSource
 from hotseat.model.text import quoted
 
@@ -22,26 +23,36 @@ class _Secret(msgspec.Struct):
     data: dict[str, bytes | None] = {}
 
 
+class _ConfigMap(msgspec.Struct, rename="camel"):
+    data: dict[str, str] = {}
+    binary_data: dict[str, bytes | None] = {}
+
+
 async def read_env(client: Client, namespace: str, sources: Sequence[EnvSource]) -> dict[str, str]:
     """A later source wins. No error quotes a value."""
-    env = {}
+    env: dict[str, str] = {}
     for source in sources:
-        if not source.secret:
+        named = source.secret or source.config_map
+        if not named:
             what = "file" if source.file else "inherit"
             raise _unreadable(f"{what} exists only on one machine; use secret")
-        title = f"secret {quoted(source.secret)}"
-        if not _NAME.fullmatch(source.secret):
-            raise _unreadable(f'{title} is not a name; name a Secret in namespace "{namespace}"')
+        title = f"{'secret' if source.secret else 'config map'} {quoted(named)}"
+        if not _NAME.fullmatch(named):
+            kind = "Secret" if source.secret else "ConfigMap"
+            raise _unreadable(f'{title} is not a name; name a {kind} in namespace "{namespace}"')
         if source.secret == REGISTRY_SECRET:
             raise _unreadable(f"{title} holds registry credentials, which no instance is given")
         try:
-            data = await _read(client, Key(namespace, source.secret))
+            data = await _read(client, Key(namespace, named), secret=bool(source.secret))
         except Refused as error:
             if error.transient:
                 raise
             raise _unreadable(f"{title}: {error.message}") from None
         if data is None:
             raise _unreadable(f'there is no {title} in namespace "{namespace}"; create it')
+        if source.mount_path:
+            env |= as_variables(source.mount_path, data)
+            continue
         for name, value in data.items():
             try:
                 env[name] = value.decode()
@@ -63,14 +74,19 @@ async def docker_config(client: Client, namespace: str) -> bytes | None:
     raise StartFailed("its namespace's registry credentials cannot be read", detail)
 
 
-async def _read(client: Client, key: Key) -> dict[str, bytes] | None:
+async def _read(client: Client, key: Key, *, secret: bool = True) -> dict[str, bytes] | None:
+    address = SECRETS if secret else CONFIG_MAPS
     try:
-        answer = await client.call("get", SECRETS.at(key), urgency=Urgency.CALLER)
+        answer = await client.call("get", address.at(key), urgency=Urgency.CALLER)
     except Refused as error:
         if error.code == 404:
             return None
         raise
-    data = msgspec.json.decode(answer, type=_Secret).data
+    if secret:
+        data = msgspec.json.decode(answer, type=_Secret).data
+    else:
+        found = msgspec.json.decode(answer, type=_ConfigMap)
+        data = found.binary_data | {name: text.encode() for name, text in found.data.items()}
     return {name: value or b"" for name, value in data.items()}
 
 

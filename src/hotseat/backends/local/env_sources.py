@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dotenv.parser import parse_stream
 
 from hotseat.model.errors import StartFailed
+from hotseat.model.mounts import as_variables
 from hotseat.model.resources import EnvSource
 from hotseat.model.text import decode_text
 
@@ -18,18 +19,19 @@ def read_env(sources: Sequence[EnvSource]) -> dict[str, str]:
     """A later source wins. No error quotes a value, or a line that may hold one."""
     env: dict[str, str] = {}
     for source in sources:
-        if source.secret:
-            raise _unreadable(
-                f'secret "{source.secret}" exists only on Kubernetes; use file or inherit'
-            )
-        if source.file:
-            env |= _read_file(source.file)
+        if name := source.secret or source.config_map:
+            kind = "secret" if source.secret else "configMap"
+            raise _unreadable(f'{kind} "{name}" exists only on Kubernetes; use file or inherit')
+        found = _read_file(source.file) if source.file else {}
         for name in source.inherit:
             if name not in os.environ:
                 raise _unreadable(
                     f'{name} is not set for "hotseat up"; set it and start that again'
                 )
-            env[name] = os.environ[name]
+            found[name] = os.environ[name]
+        if source.mount_path:
+            found = as_variables(source.mount_path, {k: os.fsencode(v) for k, v in found.items()})
+        env |= found
     return env
 
 

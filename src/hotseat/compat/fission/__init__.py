@@ -1,0 +1,1 @@
+"""Fission's way of calling, and its resources."""
