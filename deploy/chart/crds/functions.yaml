@@ -90,8 +90,20 @@ spec:
                 - rule: '!has(self.url) || self.url == '''' || has(self.sha256)'
                   message: url needs sha256; add what sha256sum prints for the download
               handler:
-                description: '`python`: an ASGI or WSGI application. Default: `main:app`.'
+                description: '`python`: an ASGI or WSGI application, `main:app` if unset. `fission`:
+                  entry point.'
                 type: string
+              fission:
+                type: object
+                properties:
+                  version:
+                    description: Of the environment's interface. 1 loads one file, and takes no `handler`.
+                    type: integer
+                    minimum: 1
+                    maximum: 3
+                  keepArchive:
+                    description: Hand the server its code as one zip, as a jar is.
+                    type: boolean
               command:
                 description: '`exec`: the server, started at claim. `$(PORT)` is its port.'
                 x-kubernetes-preserve-unknown-fields: true
@@ -99,7 +111,7 @@ spec:
                 description: '`python`, `exec`: variables set at claim.'
                 x-kubernetes-preserve-unknown-fields: true
               envFrom:
-                description: '`python`, `exec`: read at each claim, never stored or shown.'
+                description: '`python`, `exec`, `fission`: read at each claim, never shown.'
                 type: array
                 items:
                   type: object
@@ -113,6 +125,13 @@ spec:
                     secret:
                       description: For Kubernetes; an error on one machine.
                       type: string
+                    configMap:
+                      description: For Kubernetes; an error on one machine.
+                      type: string
+                    mountPath:
+                      description: '`fission`: a folder below `/secrets` or `/configs`, in which each
+                        key is a file.'
+                      type: string
               routes:
                 description: Hosts and paths that lead here.
                 type: array
@@ -125,8 +144,11 @@ spec:
                     prefix:
                       description: Matches whole segments. One may be `{tenant}`.
                       type: string
+                    path:
+                      description: 'In place of `prefix`: the whole path, with `{name}` and `{name:regex}`.'
+                      type: string
                     stripPrefix:
-                      description: Remove `prefix` from the path.
+                      description: Remove `prefix`, or all of `path`, from the path.
                       type: boolean
                     methods:
                       description: '`GET` includes `HEAD`. Default: all.'
