@@ -1,0 +1,3 @@
+from hotseat.client.public import *  # noqa: F403
+
+__version__: str

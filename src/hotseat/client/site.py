@@ -1,0 +1,131 @@
+"""One installation as the SDK reaches it: its admin API, its router, and tokens for its seats."""
+
+import contextlib
+import functools
+import http.client
+import json
+import time
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+from hotseat.backends.local.state_folder import StateFolder
+from hotseat.client.admin import Body
+from hotseat.client.connections import Connections, KeptAdmin, with_query
+from hotseat.client.errors import ApiError, Unreachable, refusal
+from hotseat.client.finding import find_admin, find_router
+from hotseat.model.keys import SeatKey
+
+TOKEN_HEADER = "X-Hotseat-Token"
+
+_TOKEN_SECONDS = 3600
+_MAX_TOKENS = 10_000
+_MAX_EVENT_BYTES = 32 * 1024 * 1024
+
+
+class Site:
+    """Finds each server only when it is first needed."""
+
+    def __init__(
+        self,
+        api: str | None,
+        token: str | None,
+        router: str | None,
+        folder: StateFolder,
+        timeout: float,
+    ) -> None:
+        self._api, self._token, self._router = api, token, router
+        self.folder, self.timeout = folder, timeout
+        self._tokens: dict[SeatKey, tuple[str, float]] = {}
+
+    @functools.cached_property
+    def admin(self) -> KeptAdmin:
+        return KeptAdmin(*find_admin(self._api, self._token, self.folder))
+
+    @functools.cached_property
+    def router(self) -> Connections:
+        url = self._router or find_router(self.admin)
+        return Connections((url if "://" in url else f"http://{url}").rstrip("/"))
+
+    def token_for(self, seat: SeatKey) -> str:
+        token, renew_at = self._tokens.get(seat, ("", 0))
+        if renew_at < time.time():
+            token = self.admin.token(seat, _TOKEN_SECONDS).token
+            if len(self._tokens) >= _MAX_TOKENS:
+                self._tokens.clear()
+            self._tokens[seat] = token, time.time() + _TOKEN_SECONDS / 2
+        return token
+
+    def close(self) -> None:
+        """A later call finds the servers anew."""
+        if admin := vars(self).pop("admin", None):
+            admin.connections.close()
+        if router := vars(self).pop("router", None):
+            router.close()
+
+
+class Door:
+    """The way to one sandbox's server."""
+
+    def __init__(self, site: Site, seat: SeatKey, token: str | None) -> None:
+        self.site, self.seat, self._token = site, seat, token
+        self.start: str | None = None
+        self.memory: str | None = None
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        method: str,
+        route: str,
+        body: Body | dict[str, Any] = None,
+        *,
+        patient: bool = False,
+        **query: str | None,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """`patient` is for an answer that may rightly be silent for any time."""
+        headers: Mapping[str, str] = {
+            TOKEN_HEADER: self._token or self.site.token_for(self.seat),
+            "X-Hotseat-Tenant": self.seat.tenant,  # A group's token names none.
+        }
+        target = with_query(f"/fn/{self.seat.function}{route}", query)
+        sent = json.dumps(body).encode() if isinstance(body, dict) else body
+        timeout = None if patient else self.site.timeout
+        with self.site.router.request(method, target, headers, sent, timeout) as response:
+            self.start = response.getheader("X-Hotseat-Start", self.start)
+            if self.start != "reused":
+                self.memory = None
+            self.memory = response.getheader("X-Hotseat-Memory", self.memory)
+            if response.status != 200:
+                raise refusal(response)
+            yield response
+
+    def ask(
+        self, method: str, route: str, body: Body | dict[str, Any] = None, **query: Any
+    ) -> dict[str, Any]:
+        with self.open(method, route, body, **query) as response:
+            return _event(response.read(_MAX_EVENT_BYTES))
+
+    def events(
+        self, method: str, route: str, body: dict[str, Any] | None = None, **query: Any
+    ) -> Generator[dict[str, Any], None, None]:
+        with self.open(method, route, body, **query) as response:
+            unread = b""
+            # Not `readline`, which takes a broken connection for the end.
+            while piece := response.read1(1 << 20):
+                *lines, unread = (unread + piece).split(b"\n")
+                if len(unread) > _MAX_EVENT_BYTES:
+                    raise Unreachable("the sandbox sent an event of over 32 MiB")
+                for event in map(_event, lines):
+                    if "detail" in event:
+                        raise ApiError.of(event["code"], event["detail"])
+                    yield event
+
+
+def _event(line: bytes) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(event := json.loads(line), dict):
+            return event
+    raise Unreachable('the answer is not a sandbox\'s; has its pool "runtime: sandbox"?')
+
+
+def flag(value: bool) -> str | None:
+    return "true" if value else None

@@ -1,0 +1,1 @@
+"""The server of `runtime: sandbox`. `docs/sandboxes.md` describes its protocol."""
