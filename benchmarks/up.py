@@ -76,12 +76,13 @@ def hotseat_up(
     function: Mapping[str, object],
     workers: int = 1,
     more: Sequence[str] = (),
+    pool_name: str = "pool",
 ) -> Iterator[Up]:
     """Yields as soon as it is spawned. `pool` and `function` are the two resources' specs."""
-    function = {"pool": "pool", "idleTimeout": "never", "scale": {"max": 1}, **function}
+    function = {"pool": pool_name, "idleTimeout": "never", "scale": {"max": 1}, **function}
     resources = [
         {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-        for kind, name, spec in (("Pool", "pool", pool), ("Function", FUNCTION, function))
+        for kind, name, spec in (("Pool", pool_name, pool), ("Function", FUNCTION, function))
     ]
     (folder / "hotseat.yaml").write_text("\n---\n".join(map(json.dumps, resources)))
     port = api_port = free_port()

@@ -1,4 +1,5 @@
--- wrk's script. Arguments: the function, then the tenants, or their tokens, to take turns.
+-- wrk's script. Arguments: the function, then the tenants, their tokens or their
+-- X-Skipper-Function headers, to take turns.
 -- Ten headers; the path and X-Request-Id differ in every request.
 local thread
 local tails = {}
@@ -13,6 +14,9 @@ function init(args)
   math.randomseed(os.time())
   sent = math.random(1e9)
   for i = 2, #args do
+    local address = "X-Hotseat-Function: " .. args[1] .. "\r\n"
+      .. (args[i]:find("^v4%.public%.") and "X-Hotseat-Token: " or "X-Hotseat-Tenant: ") .. args[i]
+    if args[i]:find("^{") then address = "X-Skipper-Function: " .. args[i] end
     tails[i - 1] = "\r\n" .. table.concat({
       "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
       "Accept: application/json, text/plain, */*",
@@ -20,8 +24,7 @@ function init(args)
       "Accept-Encoding: gzip, deflate, br",
       "Referer: https://bench.test/orders",
       "Cookie: sid=6f1c0b7e52d94a38a1e07c55d3b2f940; theme=dark",
-      "X-Hotseat-Function: " .. args[1],
-      (args[i]:find("^v4%.public%.") and "X-Hotseat-Token: " or "X-Hotseat-Tenant: ") .. args[i],
+      address,
     }, "\r\n") .. "\r\n\r\n"
   end
 end

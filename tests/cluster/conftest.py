@@ -6,10 +6,14 @@ from datetime import UTC, datetime
 import pytest
 
 from harness import APPS, function, pool, until
-from harness.installation import RESTRICTED, Installation, Project
+from harness.installation import RESTRICTED, SYSTEM, Installation, Project
+from harness.skipper import key_pair
 
 SERVED = {"hotseat": "on"}
-VALUES = {"namespaceSelector": "hotseat=on"}
+VALUES = {
+    "namespaceSelector": "hotseat=on",
+    "skipper": {"enabled": True, "keySecret": {"name": "skipper", "key": "private"}},
+}
 
 
 @pytest.fixture(scope="session")
@@ -17,6 +21,13 @@ def installation(node_lab, tmp_path_factory):
     """With whatever values the last test left."""
     installation = Installation(node_lab, tmp_path_factory.mktemp("installation"))
     node_lab.kubectl("label", "--overwrite", "namespace/default", "hotseat=on")
+    if node_lab.api("GET", f"/api/v1/namespaces/{SYSTEM}/secrets/skipper").status == 404:
+        private, public = key_pair()
+        secret = {
+            "metadata": {"name": "skipper"},
+            "stringData": {"private": private, "public": public},
+        }
+        node_lab.api("POST", f"/api/v1/namespaces/{SYSTEM}/secrets", secret)
     installation.install(**VALUES)
     return installation
 

@@ -33,6 +33,7 @@ def test_a_list_of_namespaces_gets_roles_and_policies_and_nothing_cluster_wide(r
     assert all("namespace" in o["metadata"] for o in objects)
     assert places("Role") == places("RoleBinding") == {"a", "b", "default"}
     assert places("NetworkPolicy") == {"a", "b"}
+    assert "replicasets" not in json.dumps(objects)
 
 
 def test_the_api_server_accepts_the_chart_with_every_value_set(node_lab, render):
@@ -80,6 +81,8 @@ def test_a_wrong_value_is_refused_by_name(render, values, named):
         ("create secrets", False),
         ("patch namespaces", False),
         ("create configmaps", False),
+        ("patch replicasets", False),
+        ("patch deployments", False),
         ("get nodes --subresource=proxy", False),
         ("create serviceaccounts --subresource=token", False),
     ],

@@ -1,8 +1,8 @@
-import pytest
+import base64
 
 from harness import Traffic, pool, until
 from harness.installation import SYSTEM
-from harness.skipper import SERVER, deployment, header, key_pair
+from harness.skipper import SERVER, deployment, header
 
 TENANTS = ("acme", "globex")
 UNPRIVILEGED = {
@@ -13,22 +13,11 @@ UNPRIVILEGED = {
 }
 
 
-@pytest.fixture
-def public_key(installation):
-    """Of the key that an operator had made for Skipper, and now gives to the chart."""
-    private, public = key_pair()
-    metadata = {"name": "skipper", "namespace": SYSTEM}
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
-    installation.lab.apply(secret | {"stringData": {"theirs": private}})
-    skipper = {"enabled": True, "keySecret": {"name": "skipper", "key": "theirs"}}
-    installation.install(namespaceSelector="hotseat=on", skipper=skipper)
-    return public
-
-
 def test_a_deployment_serves_by_skippers_header_and_a_rollout_fails_no_request(
-    installation, public_key, new_project
+    installation, project
 ):
-    project = new_project()
+    secret = project.lab.api("GET", f"/api/v1/namespaces/{SYSTEM}/secrets/skipper").json
+    public_key = base64.b64decode(secret["data"]["public"]).decode()
     command = ["python", "-c", SERVER.read_text()]
     env = {"HOST": "0.0.0.0", "PUBLIC_KEY": public_key}
 
@@ -56,11 +45,13 @@ def test_a_deployment_serves_by_skippers_header_and_a_rollout_fails_no_request(
     try:
         roll_out("1")
         project.kubectl("rollout", "status", "deployment/echo", "--timeout=120s")
+        until(lambda: project.ready("functions", "echo")["status"] == "True")
         first = [call(0), call(1)]
         assert [answer.json["claims"]["sub"] for answer in first] == list(TENANTS)
         assert project.claimed() == {answer.instance for answer in first}
         logs = installation.cli("logs", "echo", "-n", project.namespace, "--tenant", "acme")
         assert "listening" in logs.stdout
+        assert "skipper" in installation.cli("get", "pools", "-n", project.namespace).stdout
 
         with Traffic(call, 4) as traffic:
             roll_out("2")

@@ -191,6 +191,17 @@ def test_a_deployment_that_cannot_work_says_why(cluster):
     until(lambda: cluster.ready("functions", "limited")["reason"] == "WrongForPool")
 
 
+def test_an_invalid_function_does_not_leave_its_pool_open(cluster):
+    cluster.deploy("guarded", replicas=1)
+    invalid = function("guarded", cluster.namespace, pool="guarded", auth="token", scale={"min": 99})
+
+    cluster.lab.apply(invalid)
+    until(lambda: cluster.call("guarded").error == "unknown-function")
+
+    cluster.lab.kubectl("delete", "-n", cluster.namespace, "function/guarded")
+    until(lambda: cluster.call("guarded").status == 200)
+
+
 def test_deleting_the_deployment_ends_its_pool_and_its_claimed_pods(cluster):
     cluster.deploy("deleted", replicas=1)
     claimed = cluster.call("deleted").instance

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import gc
 import logging
 import signal
@@ -12,14 +11,10 @@ from dataclasses import dataclass
 from hotseat.api.code_shelves import RegistryShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.server import serve_api
-from hotseat.backends.kubernetes.backend import KubernetesSettings, open_backend, open_meter
-from hotseat.backends.kubernetes.instances import KubernetesInstances
-from hotseat.backends.protocols import Members, Store
+from hotseat.backends.kubernetes.backend import KubernetesSettings, open_meter
 from hotseat.cli import machine
-from hotseat.compat.skipper import public_key
 from hotseat.compat.skipper.assigning import SkipperAssigner
-from hotseat.compat.skipper.implying import implying
-from hotseat.compat.skipper.instances import InstancesWithDeployments
+from hotseat.compat.skipper.backend import open_backend
 from hotseat.compat.skipper.tokens import SkipperKey
 from hotseat.controller.agents import PodAgents
 from hotseat.controller.controller import Controller
@@ -27,11 +22,8 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.pod_keeper import PodKeeper
 from hotseat.controller.shares import Shares
 from hotseat.controller.world import Traits, World
-from hotseat.model.keys import Key
 from hotseat.model.members import Member
 from hotseat.model.resources import Pool
-from hotseat.reconcile.cache import Cache
-from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.code_artifact import CodeRegistry
 from hotseat.snapshots.vault import RegistrySite, Vault
 from hotseat.wire.passes import Issuer
@@ -78,24 +70,11 @@ class Clustered:
             await serving
         log.info("stopped")
 
-    async def _open(
-        self, stack: contextlib.AsyncExitStack
-    ) -> tuple[Store, KubernetesInstances, Members]:
-        pools: Cache[Key, Pool] | None = None
-        instances_of = None
-        if self.skipper_deployments:
-            pools = Cache()
-            instances_of = functools.partial(InstancesWithDeployments, pools, self.settings.pods)
-        backend = open_backend(self.settings, instances_of)
-        declared, instances, members = await stack.enter_async_context(backend)
-        store, tasks = implying(declared, pools), Tasks()
-        stack.push_async_callback(tasks.close)
-        tasks.start(public_key.publish(store, self.skipper_key, at_once=self.skipper_deployments))
-        return store, instances, members
-
     async def _serve(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            store, instances, members = await self._open(stack)
+            store, instances, members = await stack.enter_async_context(
+                open_backend(self.settings, self.skipper_key, deployments=self.skipper_deployments)
+            )
             if self.registry is not None:
                 stack.push_async_callback(self.registry.close)
             agents = PodAgents(self.signer, self.registry, instances.docker_config)

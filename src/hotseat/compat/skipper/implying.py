@@ -22,20 +22,25 @@ from hotseat.model.resources import (
 from hotseat.reconcile.cache import Cache
 
 
-def implying(store: Store, pools: Cache[Key, Pool] | None = None) -> Store:
-    """`pools` stands in for the store's own."""
-    return cast(Store, _Implying(store, store.watch(Pool) if pools is None else pools))
+def implying(
+    store: Store, pools: Cache[Key, Pool] | None = None, named: Cache[Key, Key] | None = None
+) -> Store:
+    """`pools` stands in for the store's own. `named` has the pool of each stored Function, where
+    the store may leave some out."""
+    pools = store.watch(Pool) if pools is None else pools
+    return cast(Store, _Implying(store, pools, Cache() if named is None else named))
 
 
 class _Implying:
     """A skipper pool implies two functions, unless a declared one names it: beside that, an
     implied one would be a way around its `auth`, `tenants` and `routes`."""
 
-    def __init__(self, store: Store, pools: Cache[Key, Pool]) -> None:
+    def __init__(self, store: Store, pools: Cache[Key, Pool], named: Cache[Key, Key]) -> None:
         self._store = store
         self._pools = pools
         self._declared = store.watch(Function)
         self._on_pool = self._declared.index(lambda function: function.pool)
+        self._naming = named.index(lambda pool: pool)
         self._by_oneshot_name = pools.index(
             lambda pool: oneshot_function(pool.key) if _is_skippers(pool) else None
         )
@@ -44,6 +49,7 @@ class _Implying:
         self._functions: Cache[Key, Function] = Cache()
         pools.listen(self._pool_changed)
         self._declared.listen(self._function_changed)
+        named.listen(self._named_changed)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)
@@ -93,10 +99,14 @@ class _Implying:
             self._shown_pools.remove(pool.key)
 
     def _function_changed(self, old: Function | None, new: Function | None) -> None:
-        for function in filter(None, (old, new)):
+        if function := new or old:
             self._show(function.key)
-            if _is_skippers(self._pools.get(function.pool)):
-                self._show_functions_of(function.pool)
+        self._named_changed(old.pool if old else None, new.pool if new else None)
+
+    def _named_changed(self, old: Key | None, new: Key | None) -> None:
+        for pool in (old, new) if old != new else ():
+            if pool and _is_skippers(self._pools.get(pool)):
+                self._show_functions_of(pool)
 
     def _show_functions_of(self, pool: Key) -> None:
         self._show(pool)
@@ -114,9 +124,12 @@ class _Implying:
 
     def _implied(self, key: Key) -> Function | None:
         for pool in (self._pools.get(key), *self._by_oneshot_name[key]):
-            if pool and _is_skippers(pool) and not self._on_pool.count(pool.key):
+            if pool and _is_skippers(pool) and not self._is_named(pool.key):
                 return implied_function(key, pool)
         return None
+
+    def _is_named(self, pool: Key) -> bool:
+        return bool(self._on_pool.count(pool) or self._naming.count(pool))
 
 
 def implied_function(key: Key, pool: Pool) -> Function:
