@@ -11,6 +11,7 @@ from benchmarks.parts import (
     idling,
     large_response,
     newcomer,
+    skipper,
     slots,
     snapshots,
     tokens,
@@ -21,6 +22,7 @@ from benchmarks.parts import (
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
     "tokens": tokens.measure,
+    "skipper": skipper.measure,
     "large-response": large_response.measure,
     "first-response": first_response.measure,
     "footprint": footprint.measure,

@@ -139,6 +139,13 @@ def test_a_function_of_the_pools_name_keeps_its_auth_and_caps_the_scale(server):
     assert "from 1 to 2 instances" in until(lambda: server.messages("ScaledUp", tenant="holder"))[0]
 
 
+@pytest.mark.parametrize("oneshot", [False, True])
+def test_the_header_does_not_lead_to_the_assign_path(server, oneshot):
+    answer = call(server, path="/__skipper/assign", oneshot=oneshot)
+
+    assert (answer.status, answer.error) == (403, "forbidden")
+
+
 def test_an_invalid_header_is_a_bad_request_that_names_the_field(server):
     answer = call(server, scale={"max_instances": 0})
 

@@ -173,7 +173,7 @@ class Functions:
             return Verdict(False, "Updating", f"instances still to be replaced: {stale}")
         for route, rival, wins in self._routes.rivals(key):
             if wins:
-                where = f"{route.host or ''}{route.prefix}"
+                where = f"{route.host or ''}{route.path or route.prefix}"
                 message = f'the older function "{rival}" has the route {where}; change one of them'
                 return Verdict(False, "RouteConflict", message)
         return Verdict(True, "Ready", rollouts.on_old_pool(key))

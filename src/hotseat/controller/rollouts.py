@@ -16,7 +16,7 @@ from hotseat.model.errors import HotseatError, StartFailed
 from hotseat.model.implied import IMPLIED_BY, is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Code, Function, FunctionVersion, respecified
+from hotseat.model.resources import Code, Function, FunctionVersion, State, respecified
 from hotseat.model.rules import mismatches
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.gossip import Failure
@@ -115,6 +115,9 @@ class Rollouts:
                 f"the pods of {maker} have no agent, which code, state and concurrency need; "
                 "remove these, or use a Pool"
             )
+            return Verdict(False, "WrongForPool", message)
+        if self._world.functions[key].spec.state is State.MEMORY and not pool.spec.memory_snapshots:
+            message = f'state: memory needs memorySnapshots: true on pool "{pool_key}"'
             return Verdict(False, "WrongForPool", message)
         if program.code and program.code.path and not program.code.sha256:
             message = 'code.path was not uploaded; apply the manifest with "hotseat apply"'

@@ -6,8 +6,10 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from hotseat.decisions.control_paths import CONTROL_PATHS, is_control_path
 from hotseat.model.keys import SeatKey
-from hotseat.model.problems import Problem
+from hotseat.model.problems import ErrorCode, Problem
+from hotseat.model.resources import Runtime
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Failure
@@ -48,12 +50,15 @@ class Seat:
         self._told_queued = False
         self._told_peak = 0
         self._last_used: float | None = None
+        self._guarded: set[Runtime | None] = set()  # its instances' runtimes with control paths
         self._terms: dict[Exchange, SeatTerms] = {}  # of the requests that have had to wait
 
     def take(self, exchange: Exchange, policy: Policy) -> None:
         """Send a request to the least loaded instance, or hold it until one has room."""
         self.policy = policy
         self._ledger.changed.add(self)
+        if (self._guarded or policy.runtime in CONTROL_PATHS) and self._forbids(exchange):
+            return
         exchange.owner = self
         ready = self.ready
         if ready and not policy.oneshot:
@@ -90,12 +95,18 @@ class Seat:
             instance.contended = True
         safe = failure in _SAFE_TO_RESEND and exchange.held is not None
         if safe and exchange.failures < _MAX_FAILURES:
-            self._hold(exchange)
+            if not self._forbids(exchange):
+                self._hold(exchange)
         else:
             problem = explanations.unanswered(self.policy, instance, failure)
             exchange.reply(self._ledger.reply_for(problem, exchange.response_headers))
 
     def update(self, view: SeatView) -> None:
+        known = self._guarded
+        self._guarded = CONTROL_PATHS.keys() & {endpoint.runtime for endpoint in view.endpoints}
+        for exchange in list(self._waiting) if self._guarded - known else ():
+            if exchange in self._waiting:
+                self._forbids(exchange)
         self._view = view
         gone = self._roster.update(view.endpoints, self._queue.next_number)
         self._usher.survey()
@@ -145,6 +156,15 @@ class Seat:
     @property
     def vacant(self) -> bool:
         return not self._roster and not self._waiting
+
+    def _forbids(self, exchange: Exchange) -> bool:
+        """Refuse a control path. An instance may be of another runtime than its pool now is."""
+        target = exchange.request.target
+        if not any(is_control_path(r, target) for r in {self.policy.runtime, *self._guarded}):
+            return False
+        detail = "this path is the runtime's own, for its assignment; call another"
+        exchange.reply(self._ledger.reply_for(Problem(ErrorCode.FORBIDDEN, detail)))
+        return True
 
     def _take_terms(self) -> SeatTerms | None:
         """A request's are told once, lest a long one undo what later ones told another router."""

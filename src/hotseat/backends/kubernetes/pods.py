@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from hotseat.backends.kubernetes import fission_pods
 from hotseat.backends.kubernetes.objects import MANAGED_BY, Object, Owner
 from hotseat.backends.kubernetes.pod_spec import AGENT_PORT, APP_CONTAINER, APP_PORT
 from hotseat.model.instances import Claim, Instance, Phase
@@ -131,7 +132,7 @@ def as_instance(pod: Pod) -> Instance:
         since=since,
         created_at=origin.created_at,
         host=pod.status.ip,
-        port=APP_PORT,
+        port=fission_pods.PORT if origin.runtime is Runtime.FISSION else APP_PORT,
         agent_port=AGENT_PORT,
         gate_port=origin.gate_port if claim else None,
         uid=metadata.uid,
