@@ -68,7 +68,7 @@ def test_an_expression_that_would_hang_re_is_answered():
     "expression", ["(", r"(a)\1", "(?=a)a", "[[:alpha:]]", "(a{99}){99}", "(){999999999}"]
 )
 def test_an_expression_that_cannot_be_bounded_or_read_is_refused(expression):
-    with pytest.raises(ValueError, match="; (write|use) "):
+    with pytest.raises(ValueError, match=r"; (write|use) "):
         PathTemplate(f"/{{x:{expression}}}")
 
 

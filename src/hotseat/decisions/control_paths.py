@@ -17,8 +17,9 @@ CONTROL_PATHS: dict[Runtime | None, tuple[tuple[str, ...], str]] = {
 }
 
 _MAX_DECODINGS = 4
-# Some parsers drop the first two kinds. The third is what folding leaves of a dotted capital I.
-_DROPPED = re.compile("[\x00-\x20\x7f\u0307]")
+# URL parsers drop the first three. The last is what folding leaves of a dotted capital I.
+_DROPPED = re.compile("[\t\r\n\u0307]")
+_BLANK = re.compile(r"[\x00-\x20\x7f]")
 _NAME = re.compile(r"[-\w]*")
 
 
@@ -39,8 +40,9 @@ def _names(path: str, lead: tuple[str, ...], word: str) -> bool:
     if not path.isascii():
         path = unicodedata.normalize("NFKC", path).upper()
     path = path.lower()
-    # A control character may be dropped, or may end the path.
-    readings = {_DROPPED.sub("", path), _DROPPED.sub(";", path)}
+    # Any other blank may be trimmed, or may end the path.
+    dropped = _DROPPED.sub("", path)
+    readings = {path, dropped, _BLANK.sub("", dropped)}
     return any(word in each and _leads_to(each, lead, word) for each in readings)
 
 
@@ -49,7 +51,7 @@ def _leads_to(path: str, lead: tuple[str, ...], word: str) -> bool:
     segments = path.split("/")
     # Without parameters, a format's suffix or a fragment.
     names = [match[0] for segment in segments if (match := _NAME.match(segment)) and match[0]]
-    # After `//` may come a host, and `..` is resolved in several ways.
-    if path.startswith("//") or any(segment.startswith("..") for segment in segments):
+    # After `//` may come a host, and dots are resolved in several ways.
+    if "//" in path or any(segment.startswith(".") for segment in segments):
         return word in names
     return names[:1] == [word] or names[: len(lead) + 1] == [*lead, word]
