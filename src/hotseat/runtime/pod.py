@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 
+from hotseat.wire import memory
 from hotseat.wire.control import InstanceFolder
 from hotseat.wire.pods import WAKE_PIPE, PodSetup
 
@@ -23,6 +24,11 @@ def main() -> None:
     control = _open_folder(InstanceFolder(setup["folder"]))
     listener = _listen(setup["host"], int(os.environ["PORT"]))
     _probe_peers(listener)
+    if resumable := setup.get("memory", False):
+        from hotseat.runtime.memory.supervisor import supervise
+
+        folder = os.path.join(setup["folder"], memory.FOLDER)
+        control = supervise(control, listener, folder, "criu", shares_pids=True)
 
     from hotseat.runtime.host import Host
     from hotseat.runtime.instance import preload, unbuffer_output
@@ -32,7 +38,7 @@ def main() -> None:
     preload(setup["preload"])
     gc.freeze()
     gc.enable()
-    host.run(control, listener)
+    host.run(control, listener, resumable=resumable)
 
 
 def _open_folder(folder: InstanceFolder) -> socket.socket:

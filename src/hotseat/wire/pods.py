@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 ASSIGN_PATH = "/assign"
 CLAIM_PATH = "/claim"
@@ -54,6 +54,7 @@ class PodSetup(TypedDict):
     host: str
     preload: list[str]
     drain_seconds: int
+    memory: NotRequired[bool]
 
 
 class Piece(NamedTuple):

@@ -8,6 +8,7 @@ from hotseat.backends.kubernetes.pod_template import with_template
 from hotseat.model.errors import StartFailed
 from hotseat.model.keys import Key
 from hotseat.model.resources import PoolSpec, Runtime
+from hotseat.wire import memory
 from hotseat.wire.control import InstanceFolder
 from hotseat.wire.pods import (
     PROBE_HOLD_SECONDS,
@@ -111,7 +112,24 @@ def _pod(name: str, pool: Key, spec: PoolSpec, settings: PodSettings, grace: int
             ],
         },
     }
+    if spec.memory_snapshots:
+        _admit_criu(pod["spec"])
     return with_template(pod, spec.pod_template)
+
+
+def _admit_criu(spec: Json) -> None:
+    """The app's user gets the capabilities only by running the image's `criu`, which has them as
+    file capabilities. The supervisor takes that right from the runtime before it starts it."""
+    (agent,), (app,) = spec["initContainers"], spec["containers"]
+    app["securityContext"] = {
+        "allowPrivilegeEscalation": True,
+        "capabilities": {"drop": ["ALL"], "add": ["CHECKPOINT_RESTORE", "SETPCAP"]},
+        # Suspending a filter, as a dump must, would take CAP_SYS_ADMIN.
+        "seccompProfile": {"type": "Unconfined"},
+    }
+    spec["volumes"].append({"name": "hotseat-memory", "emptyDir": {}})
+    for container in (agent, app):
+        container["volumeMounts"] += _mounts({"hotseat-memory": f"{_FOLDER.root}/{memory.FOLDER}"})
 
 
 def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
@@ -120,6 +138,11 @@ def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
         raise StartFailed(
             "its pool names no image",
             f"on Kubernetes, runtime {spec.runtime} runs in an image of yours; add spec.image",
+        )
+    if spec.memory_snapshots and not spec.image:
+        raise StartFailed(
+            "its pool has memorySnapshots, and Hotseat's own image has no CRIU",
+            "build deploy/memory.Dockerfile, and name the result in spec.image",
         )
     in_workspace = not spec.runtime.starts_warm
     env = {
@@ -161,6 +184,8 @@ def _command(spec: PoolSpec, grace: int) -> list[str]:
             preload=spec.preloaded,
             drain_seconds=max(grace - _LIFESPAN_SHUTDOWN_SECONDS, grace // 2),
         )
+        if spec.memory_snapshots:
+            setup["memory"] = True
         words = ["python", "-P", "-m", "hotseat.runtime.pod", json.dumps(setup)]
     return [_literal(word) for word in words]
 
