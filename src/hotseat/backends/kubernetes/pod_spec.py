@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from hotseat.backends.kubernetes import fission_pods
 from hotseat.backends.kubernetes.pod_template import with_template
 from hotseat.model.errors import StartFailed
 from hotseat.model.keys import Key
@@ -148,7 +149,7 @@ def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
     env = {
         **({"HOME": _FOLDER.workspace} if in_workspace else {}),
         **spec.env,
-        "PORT": str(APP_PORT),
+        "PORT": str(_app_port(spec)),
         "HOTSEAT_CODE": _FOLDER.code,
         "HOTSEAT_WORKSPACE": _FOLDER.workspace,
     }
@@ -160,12 +161,17 @@ def _app(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
         "command": command,
         **({"workingDir": _FOLDER.workspace} if in_workspace else {}),
         "env": _variables(env),
-        "ports": [{"name": "http", "containerPort": APP_PORT}],
+        "ports": [{"name": "http", "containerPort": _app_port(spec)}],
         "resources": {"requests": amounts, "limits": dict(amounts)} if amounts else {},
         "securityContext": _unprivileged(),
-        "volumeMounts": _mounts(_SHARED_MOUNTS),
+        "volumeMounts": _mounts(_SHARED_MOUNTS)
+        + [dict(m) for m in fission_pods.MOUNTS if spec.runtime is Runtime.FISSION],
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
+
+
+def _app_port(spec: PoolSpec) -> int:
+    return fission_pods.PORT if spec.runtime is Runtime.FISSION else APP_PORT
 
 
 def _command(spec: PoolSpec, grace: int) -> list[str]:
@@ -196,7 +202,7 @@ def _agent(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
         "HOTSEAT_FOLDER": _FOLDER.root,
         "HOTSEAT_STATE_DIR": _AGENT_FOLDER,
         "HOTSEAT_PORT": str(AGENT_PORT),
-        "HOTSEAT_APP_PORT": str(APP_PORT),
+        "HOTSEAT_APP_PORT": str(_app_port(spec)),
         "HOTSEAT_GATE_PORT": str(GATE_PORT),
         "HOTSEAT_GRACE_SECONDS": str(grace),
         "HOTSEAT_PUBLIC_KEY": settings.public_key,
