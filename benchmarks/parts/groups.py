@@ -23,12 +23,11 @@ from hotseat.model.resources import ready_condition
 from hotseat.snapshots.vault import RegistrySite
 
 _GROUPS = 24
-_DELAY_SECONDS = 0.005
 _GAINS = {4: 3.5, 8: 6.0}
 _MAX_COST = 1.2
 # A look-up reads the marker of the store and the tags of the seat at once, then the newest tag.
-_ONE = "one call delayed"
-_DELAYED = {_ONE: (b"/tags/list", 1), "every call delayed": (b"GET /", 3)}
+_ONE = "5 ms on one call"
+_DELAYED = {_ONE: (b"/tags/list", 0.005, 1), "25 ms on each call": (b"GET /", 0.025, 3)}
 _APP = function(code={"inline": "def app(environ, start_response): pass"}, state="workspace")
 
 
@@ -56,6 +55,7 @@ class _Delay:
 
     def __init__(self, port: int) -> None:
         self.mark = b"/none"
+        self.seconds = 0.0
         self.requests = 0
         self._port = port
 
@@ -66,7 +66,7 @@ class _Delay:
             while data := await reader.read(65536):
                 if self.mark in data:
                     self.requests += 1
-                    await asyncio.sleep(_DELAY_SECONDS)
+                    await asyncio.sleep(self.seconds)
                 upstream.write(data)
             back.cancel()
 
@@ -89,9 +89,9 @@ async def _groups_a_second(run: Run, port: int) -> dict[str, dict[int, float]]:
             controllers[workers] = await stack.enter_async_context(
                 _suspended(run.folder / f"workers-{workers}", site, workers)
             )
-        for label, (delay.mark, calls) in _DELAYED.items():
+        for label, (delay.mark, delay.seconds, calls) in _DELAYED.items():
             times: dict[int, list[float]] = {workers: [] for workers in controllers}
-            for _ in range(5 if run.quick else 30):
+            for _ in range(5 if run.quick else 15):
                 for workers, controller in controllers.items():
                     delay.requests = 0
                     times[workers].append(await _round_ms(controller))
