@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from harness import group, hibernation, pool
-from harness.groups import controller_in_process, declare, eventually
+from harness.groups import Stall, controller_in_process, declare, eventually
 from harness.manifests import function
 from harness.registry import Registry
 from harness.registry_relay import relay
@@ -31,13 +31,13 @@ def relayed(tmp_path_factory):
 
 @pytest.fixture
 def run(relayed, tmp_path):
-    async def within(scenario):
+    async def within(scenario, workers):
         site = RegistrySite(f"http://{relayed.host}/{tmp_path.name.lower().strip('_')}", None, None)
-        async with controller_in_process(tmp_path, site) as controller:
+        async with controller_in_process(tmp_path, site, workers) as controller:
             await declare(controller, *MEANS)
             await scenario(controller, controller.world)
 
-    return lambda scenario: asyncio.run(within(scenario))
+    return lambda scenario, workers=4: asyncio.run(within(scenario, workers))
 
 
 async def reach(controller, phase, **spec):
@@ -163,3 +163,20 @@ def test_deleting_applies_the_policy_though_no_status_was_written(run, has_final
         assert not await (await world.vault.history(agent)).has_state()
 
     run(scenario)
+
+
+def test_a_hung_registry_call_does_not_keep_the_only_worker(run, relayed, monkeypatch):
+    async def scenario(controller, world):
+        stall.seats.add(SeatKey(APP, "stuck/main"))
+        await declare(controller, group("stuck", suspend=True))
+        await eventually(lambda: stall.reached)
+
+        await reach(controller, GroupPhase.SUSPENDED, suspend=True)
+
+        # A call that had timed out would have left its message.
+        stuck = world.groups[Key("default", "stuck")].status
+        assert (stuck.phase, stuck.members[0].message) == (GroupPhase.SUSPENDING, "")
+        stall.release()
+
+    monkeypatch.setattr(relayed, "fault", stall := Stall())
+    run(scenario, workers=1)

@@ -118,14 +118,10 @@ def every_phase_outlives_a_kill(place, stall):
         team.await_phase("Suspended")
     steady = running.members, suspended.members
 
-    for name in ("scaling", "suspending", "waking", "deleting", "original"):
+    for name in ("scaling", "suspending", "waking", "deleting"):
         hang(name, "agent-1")
     hang("pending", "main")
-    pending, scaling, copy = (
-        declare("pending"),
-        declare("scaling"),
-        declare("copy", forkOf="original"),
-    )
+    pending, scaling = declare("pending"), declare("scaling")
     suspending.change(suspend=True)
     waking.change(suspend=False)
     deleting.delete()
@@ -139,7 +135,10 @@ def every_phase_outlives_a_kill(place, stall):
     bystander.await_phase("Suspended")
     for team in (pending, scaling, suspending, waking, deleting, failed):
         team.await_phase(team.name.capitalize())
-    assert (copy.status["fork"], original.ready["reason"]) == ("Copying", "Forking")
+    # Last, as a copy is given up once a call has timed out.
+    hang("original", "agent-1")
+    copy = declare("copy", forkOf="original")
+    until(lambda: stall.reached == stall.seats and original.ready.get("reason") == "Forking")
     failures = failed.members["main"]["failures"]
 
     place.kill()
