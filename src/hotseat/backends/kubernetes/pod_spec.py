@@ -87,7 +87,7 @@ def _match_users(spec: Json) -> None:
 
 
 def _pod(name: str, pool: Key, spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
-    pod = {
+    pod: Json = {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
