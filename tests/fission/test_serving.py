@@ -99,11 +99,11 @@ def test_the_handler_is_the_entry_point_and_a_secret_is_a_file(up):
 def test_a_kept_archive_is_one_zip(up, tmp_path):
     copy = tmp_path / "copy.zip"
     script = f"""
-import http.server, os, shutil
+import http.server, os
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
-        shutil.copy(os.environ["HOTSEAT_CODE"] + "/deployarchive", {str(copy)!r})
+        os.rename(os.environ["HOTSEAT_CODE"] + "/deployarchive", {str(copy)!r})
         self.send_error(500)
 http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
 """
@@ -230,8 +230,7 @@ def test_an_instance_stays_guarded_when_its_pool_changes_runtime(up):
 def test_a_waiting_request_is_refused_when_its_pool_becomes_fissions(up):
     up.apply_now(pool("late", runtime="http", command=["sleep", "600"], warm={"min": 0}))
     up.apply_now(fission("late", pool="late"))
-    up.apply_now(fission("later", pool="late"))
-    until(lambda: up.call("/", "\t", function="later").error == "bad-tenant")
+    until(lambda: up.call("/", "\t", function="late").error == "bad-tenant")
 
     with up.begin("/specialize", function="late") as connection:
         until(lambda: any(seat["queued"] for seat in up.items("seats", function="late")))

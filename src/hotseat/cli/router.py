@@ -10,6 +10,7 @@ import uvloop
 from hotseat.cli import machine, options
 from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
+from hotseat.compat.fission.dialect import FissionDialect
 from hotseat.compat.skipper.dialect import SkipperDialect
 from hotseat.model.values import Duration
 from hotseat.router.forwarding import Network
@@ -78,7 +79,7 @@ def router(
         linger=linger.seconds,
         # A worker's controller is its parent: there is no other to turn to.
         patience=_PATIENCE_SECONDS if worker_of is None else None,
-        dialects=(SkipperDialect(),),
+        dialects=(SkipperDialect(), FissionDialect()),
     )
     with logging_to_stderr():
         uvloop.run(run_router(listen, settings))

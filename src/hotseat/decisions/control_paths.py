@@ -20,7 +20,7 @@ _MAX_DECODINGS = 4
 # URL parsers drop the first three. The last is what folding leaves of a dotted capital I.
 _DROPPED = re.compile("[\t\r\n\u0307]")
 _BLANK = re.compile(r"[\x00-\x20\x7f]")
-_NAME = re.compile(r"[-\w]*")
+_AFTER_NAME = re.compile(r"[^-\w]")
 
 
 def is_control_path(runtime: Runtime | None, target: bytes) -> bool:
@@ -47,11 +47,10 @@ def _names(path: str, lead: tuple[str, ...], word: str) -> bool:
 
 
 def _leads_to(path: str, lead: tuple[str, ...], word: str) -> bool:
-    path = path.replace("\\", "/")
-    segments = path.split("/")
+    segments = path.replace("\\", "/").split("/")[1:]
     # Without parameters, a format's suffix or a fragment.
-    names = [match[0] for segment in segments if (match := _NAME.match(segment)) and match[0]]
+    names = [_AFTER_NAME.split(segment, maxsplit=1)[0] for segment in segments]
     # After `//` may come a host, and dots are resolved in several ways.
-    if "//" in path or any(segment.startswith(".") for segment in segments):
+    if "" in names[:-1]:
         return word in names
     return names[:1] == [word] or names[: len(lead) + 1] == [*lead, word]
