@@ -5,7 +5,8 @@
 #   cluster.sh up node           also a node that runs pods, and a registry, in a private network
 #   cluster.sh hold api|node     up until a line or the end of standard input arrives, then down
 #   cluster.sh exec COMMAND...   run a command inside, with kubectl and helm pointed at the lab
-#   cluster.sh image             build Hotseat's image from src/, load it and print its name
+#   cluster.sh image [CRIU]      build Hotseat's image from src/, load it and print its name;
+#                                given that program, the image for memorySnapshots
 #   cluster.sh stop-api          kill the API server, until start-api
 #   cluster.sh down              stop everything and delete the state; the logs stay
 #   cluster.sh check api|node    say why this machine cannot run it, if it cannot
@@ -124,11 +125,11 @@ case ${1:-} in
   up | hold | check | fetch) "$1" "${2:-node}" ;;
   down) down ;;
   exec) shift; inside "$@" ;;
-  image) inside "$SELF" _image ;;
+  image) inside "$SELF" _image "${2:-}" ;;
   stop-api) stop_api ;;
   start-api) resume_api ;;
   _isolate) enter_namespaces "$2" "$SELF" _init "$2" "$LAB" ;;
   _init) init "$2" ;;
-  _image) load_hotseat_image ;;
+  _image) load_hotseat_image "$2" ;;
   *) sed -n '2,/^set /s/^# \?//p' "$SELF" >&2; exit 2 ;;
 esac

@@ -22,7 +22,8 @@ add_blob() {
 
 # add_layer LAYOUT ROOT: the same for a folder.
 add_layer() {
-  tar -C "$2" --owner 0 --group 0 --mode go+rX -cf "$2.tar" .
+  tar -C "$2" --owner 0 --group 0 --mode go+rX --xattrs --xattrs-include security.capability \
+    -cf "$2.tar" .
   rm -rf "$2"
   add_blob "$1" layer.v1.tar "$2.tar"
 }
@@ -113,6 +114,15 @@ load_base_images() {
   cp "$images/base-layer" "$STATE/"
 }
 
+# As deploy/memory.Dockerfile. The attribute is what `setcap cap_checkpoint_restore,cap_setpcap=ep` sets.
+add_criu() {
+  install "$2" "$1/usr/local/bin/criu"
+  ldd "$2" | grep -oP '\s\K/(usr/)?lib\S+(?= \(0x)' | xargs cp -L --parents --target-directory "$1"
+  /usr/bin/python3 -c 'import os, struct, sys
+os.setxattr(sys.argv[1], "security.capability", struct.pack("<5I", 0x2000001, 1 << 8, 0, 1 << 8, 0))' \
+    "$1/usr/local/bin/criu"
+}
+
 # Only the top layer is made here: containerd has the base since the node started.
 load_hotseat_image() {
   local work root package name layer
@@ -122,6 +132,7 @@ load_hotseat_image() {
   tar -C "$PROJECT/src/hotseat" -c --exclude __pycache__ . | tar -C "$root$package" -x
   printf '#!/usr/local/bin/python\nfrom hotseat.cli.main import main\nmain()\n' |
     install /dev/stdin "$root/usr/local/bin/hotseat"
+  [ -z "$1" ] || add_criu "$root" "$1"
   name=lab.local/hotseat:$(tar -C "$root" -c --sort name --mtime @0 . | digest)
   if [ -z "$(ctr -n k8s.io images list --quiet "name==$name")" ]; then
     compile "$root" "$package"
