@@ -20,7 +20,7 @@ class Program(NamedTuple):
 
 
 @functools.cache
-def debian_program(name, libraries=()):
+def debian_program(name, libraries=(), package=None):
     """The one on PATH, or else fetched once. Skips the test where that cannot be done.
 
     `libraries` are the packages that it needs and a machine may lack, by the start of their names.
@@ -34,7 +34,7 @@ def debian_program(name, libraries=()):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
             with tempfile.TemporaryDirectory(dir=cache) as folder:
-                _fetch(Path(folder), name, libraries).rename(root)
+                _fetch(Path(folder), package or name, libraries).rename(root)
     folders = sorted({str(library.parent) for library in root.rglob("*.so.*")})
     env = {"LD_LIBRARY_PATH": os.pathsep.join(folders)} if folders else {}
     return Program(root / "usr/bin" / name, env)

@@ -47,7 +47,7 @@ class _Tree:
 
 class CodeStore:
     """Without isolation only a copy keeps one tenant's write from another. Large code is compiled
-    once and copied ahead of time, so that a claim merely renames a folder."""
+    once and copied ahead of time, so that a claim merely renames its top level."""
 
     def __init__(self, folder: Path, registry: RegistrySite | None = None) -> None:
         self._registry = registry
@@ -82,7 +82,7 @@ class CodeStore:
             copy_tree(tree.original, target)
             return
         if self._spares.get(tree):
-            os.rename(self._spares[tree].pop(), target)
+            _move_entries(self._spares[tree].pop(), target)
         else:
             await asyncio.to_thread(copy_tree, tree.original, target)
         self._restock(tree)
@@ -257,3 +257,10 @@ async def _compile(folder: str) -> None:
     finally:
         if process.returncode is None:
             process.kill()
+
+
+def _move_entries(source: str, target: str) -> None:
+    """The target itself must stay: a jail has mounted it."""
+    for name in os.listdir(source):
+        os.rename(os.path.join(source, name), os.path.join(target, name))
+    os.rmdir(source)

@@ -12,7 +12,7 @@ from hotseat.decisions.pools import Demand
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import PoolVersion
+from hotseat.model.resources import Isolation, Network, PoolSpec, PoolVersion
 
 Waiter = asyncio.Future[Instance]
 
@@ -53,7 +53,8 @@ class Line:
 
 @dataclass
 class Supply:
-    """`good` is the newest version that has turned warm. Claims get it until `newest` does too."""
+    """`good` is the newest version that has turned warm. Claims get it until `newest` does too,
+    unless it is less isolated."""
 
     world: World
     key: Key
@@ -73,7 +74,8 @@ class Supply:
 
     @property
     def current(self) -> PoolVersion:
-        return self.good or self.newest
+        good = self.good
+        return good if good and not _is_laxer(good.spec, self.newest.spec) else self.newest
 
     @property
     def full(self) -> bool:
@@ -106,3 +108,10 @@ class Supply:
 
     def back_off(self, revision: str) -> None:
         self.backoffs[revision] = self.backoffs.get(revision, Backoff()).after_failure(monotonic())
+
+
+def _is_laxer(old: PoolSpec, new: PoolSpec) -> bool:
+    return new.isolation is Isolation.BUBBLEWRAP and (
+        old.isolation is Isolation.NONE
+        or (new.network is Network.NONE and old.network != new.network)
+    )

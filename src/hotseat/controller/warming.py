@@ -160,7 +160,7 @@ class Warmer:
 
     def _note_failure(self, supply: Supply, revision: str, failure: StartFailed) -> None:
         if revision not in supply.failures:
-            kept = supply.good and supply.good.revision != revision
+            kept = supply.current == supply.good and supply.current.revision != revision
             outlook = "; the last good version keeps serving" if kept else ""
             message = f"{failure.summary}{outlook}\n{failure.detail}".rstrip()
             self._world.record(supply.key, _reason(failure), message, warning=True)

@@ -1,7 +1,8 @@
 """The script that a fork parent starts from, under whichever interpreter its pool names.
 
 That interpreter has only the app's packages, so this first lends it Hotseat's.
-Arguments: the descriptor of the channel to the controller, and a `Setup` as JSON.
+Arguments: the descriptor of the channel to the controller, and a `Setup` as JSON. In a jail there
+is no fork parent and no channel, and a third argument is an `Inmate`.
 """
 
 from __future__ import annotations
@@ -32,7 +33,7 @@ def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this is the user's interpreter
         sys.exit("Hotseat needs Python 3.11 or later, and the pool's is " + sys.version.split()[0])
     gc.disable()  # Collecting now would leave holes in pages that every instance then fills.
-    channel, setup = int(sys.argv[1]), json.loads(sys.argv[2])
+    channel, setup, inmate = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3:]
     del sys.argv[1:]
     # The interpreter put this script's folder first, where its modules would hide the user's.
     here = os.path.dirname(os.path.realpath(__file__))
@@ -42,9 +43,14 @@ def main() -> None:
     if EXTENSION_SUFFIXES[0] == setup["extension_suffix"]:
         sys.meta_path.append(_Lender(setup["offered_compiled"]))
 
-    from hotseat.runtime.instance import run
+    if inmate:
+        from hotseat.runtime import jailed
 
-    run(channel, setup)
+        jailed.run(setup, json.loads(inmate[0]))
+    else:
+        from hotseat.runtime import instance
+
+        instance.run(int(channel), setup)
 
 
 if __name__ == "__main__":

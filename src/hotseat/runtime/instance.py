@@ -9,7 +9,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from hotseat.runtime.fork_parent import Child, ForkParent, set_env
+from hotseat.runtime.fork_parent import ForkParent, set_env
 from hotseat.wire import control
 from hotseat.wire.commands import expand
 from hotseat.wire.control import Answer, Assignment, Setup
@@ -36,9 +36,9 @@ def run(channel: int, setup: Setup) -> None:
         _reseed()
         host.run(child.control, child.listener)
     elif child.launch["command"]:
-        _become(child.launch["command"], None)
+        become(child.launch["command"], None)
     else:
-        _await_command(child)
+        await_command(child.control)
 
 
 def unbuffer_output() -> None:
@@ -65,9 +65,9 @@ def _reseed() -> None:
         numpy_random.seed()
 
 
-def _await_command(child: Child) -> NoReturn:
+def await_command(control_socket: socket.socket) -> NoReturn:
     while True:
-        connection, _ = child.control.accept()
+        connection, _ = control_socket.accept()
         with connection, connection.makefile("rb") as lines:
             line = lines.readline()
             if not line.endswith(b"\n"):
@@ -75,11 +75,11 @@ def _await_command(child: Child) -> NoReturn:
             assignment: Assignment | None = control.decode(line)
             if assignment is not None:
                 set_env(assignment["env"])
-                _become(assignment["command"], connection)
+                become(assignment["command"], connection)
             connection.sendall(control.encode(Answer(error=None)))
 
 
-def _become(command: list[str], waiter: socket.socket | None) -> NoReturn:
+def become(command: list[str], waiter: socket.socket | None) -> NoReturn:
     """Replace this process with a program. Success closes `waiter`, as exec does every socket."""
     # Python ignores these, and an ignored signal stays ignored across exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

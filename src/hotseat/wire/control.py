@@ -79,6 +79,12 @@ class InstanceFolder:
         self.code = os.path.join(root, "code")
         self.workspace = os.path.join(root, "workspace")
         self.code_placed = os.path.join(root, "code-placed")  # its time counts
+        self.jail = os.path.join(root, "jail")
+
+    @property
+    def jailed(self) -> bool:
+        """Whether its server sees it as `wire/jail.py` says."""
+        return os.path.isdir(self.jail)
 
     @contextlib.contextmanager
     def control_socket(self) -> Iterator[str]:

@@ -52,7 +52,7 @@ class Gates:
             remove_tree(note.parent)
         note.parent.mkdir()
         if self._launcher is None or not self._launcher.alive:
-            self._launcher = Launcher(None, self._parent_log)
+            self._launcher = Launcher("hotseat.cli.gate_parent", self._parent_log)
         launcher, port = self._launcher, self._ports.take()
         try:
             pid, _ = await launcher.launch(

@@ -15,7 +15,9 @@ from hotseat.backends.local import processes
 from hotseat.backends.local.env_sources import read_env
 from hotseat.backends.local.families import Family
 from hotseat.backends.local.gates import Gates
-from hotseat.backends.local.launcher import ExitStatus, Launcher
+from hotseat.backends.local.jail import cgroups
+from hotseat.backends.local.launcher import ExitStatus
+from hotseat.backends.local.launchers import Launchers
 from hotseat.backends.local.logs import Logs, rotate, tail
 from hotseat.backends.local.parking import Parking
 from hotseat.backends.local.ports import HOST, Ports
@@ -27,14 +29,14 @@ from hotseat.model.errors import InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
-from hotseat.model.resources import EnvSource, PoolSpec, PoolVersion
+from hotseat.model.resources import EnvSource, PoolVersion
 from hotseat.model.values import from_json, now, to_json
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots import stillness
 from hotseat.snapshots.folders import remove_tree
 from hotseat.wire.assigning import ask, until_ready
-from hotseat.wire.control import InstanceFolder, Launch
+from hotseat.wire.control import InstanceFolder
 
 STOP_GRACE_SECONDS = 10
 # What a stateful server writes as it stops is kept.
@@ -55,7 +57,7 @@ class LocalInstances:
         self._cache: Cache[Key, Instance] = Cache()
         self._processes: dict[Key, Process] = {}
         self._lives: dict[Key, asyncio.Task[None]] = {}
-        self._launchers: dict[Key, dict[str, Launcher]] = {}
+        self._launchers = Launchers(folder.root, self._logs)
         self._gates = Gates(ports, self._logs.unclaimed_path(Key("hotseat", "gates.parent")))
         self._gate_openings: dict[Key, asyncio.Task[None]] = {}
         self._transfers = Transfers()
@@ -96,6 +98,9 @@ class LocalInstances:
         for instance in self._cache.values():
             if instance.epoch and (survivor := self._processes.get(instance.key)):
                 survivor.resume_group()  # A save may have been killed along with its guardian.
+                if self.folder_of(instance).jailed:
+                    pids = await asyncio.to_thread(self._family(instance).pids)
+                    stillness.send(reversed(pids), signal.SIGCONT)
         self._logs.recover(self._cache.values())
         self._tasks.start(self._rotate_logs())
 
@@ -105,7 +110,7 @@ class LocalInstances:
             await self._stop_opening_gate(key)
         await self._tasks.close()
         await self._gates.close()
-        await asyncio.gather(*(self.prune(pool, ()) for pool in list(self._launchers)))
+        await self._launchers.close()
         await self.parking.close()
         self._ports.close()
 
@@ -202,6 +207,8 @@ class LocalInstances:
             return
         if gate_port := self._cache[key].gate_port:
             await self._gates.stop(gate_port)
+        if self.folder_of(instance).jailed:
+            await asyncio.to_thread(cgroups.remove, self.folder_of(instance))
         self.parking.take(self._cache.get(key), self.folder_of(instance))
         await asyncio.to_thread(remove_tree, Path(self.folder_of(instance).root))
         self._logs.ended(self._cache.get(key, instance))
@@ -234,11 +241,7 @@ class LocalInstances:
         return instance not in self._cache
 
     async def prune(self, pool: Key, keep: Collection[str]) -> None:
-        launchers = self._launchers.get(pool, {})
-        unwanted = [launchers.pop(revision) for revision in launchers.keys() - set(keep)]
-        if not launchers:
-            self._launchers.pop(pool, None)
-        await asyncio.gather(*(launcher.close() for launcher in unwanted))
+        await self._launchers.prune(pool, keep)
 
     async def read_env(self, namespace: str, sources: Sequence[EnvSource]) -> dict[str, str]:
         return await asyncio.to_thread(read_env, sources) if sources else {}
@@ -297,40 +300,13 @@ class LocalInstances:
         folder = self.folder_of(instance)
         for path in (folder.root, folder.code, folder.workspace):
             os.mkdir(path)
-        launcher = self._launcher(instance.pool, version)
-        pid, status = await launcher.launch(self._describe(instance, version.spec))
+        launcher, launch = await self._launchers.prepare(instance, version, folder)
+        pid, status = await launcher.launch(launch)
         self._processes[instance.key] = Process(pid, processes.started(pid) or "ended")
         self._save(replace(self._cache[instance.key], pid=pid))
         self._family(instance).found()
         launcher.recorded(pid)
         return status
-
-    def _launcher(self, pool: Key, version: PoolVersion) -> Launcher:
-        launchers = self._launchers.setdefault(pool, {})
-        launcher = launchers.get(version.revision)
-        if launcher is None or not launcher.alive:
-            log = self._logs.unclaimed_path(Key(pool.namespace, f"{pool.name}.{version.revision}"))
-            launcher = launchers[version.revision] = Launcher(version.spec, log)
-        return launcher
-
-    def _describe(self, instance: Instance, spec: PoolSpec) -> Launch:
-        folder = self.folder_of(instance)
-        starts_now = spec.runtime.starts_warm
-        return Launch(
-            folder=folder.root,
-            log=str(self._logs.path(instance)),
-            host=instance.host,
-            port=instance.port,
-            env={
-                **({} if starts_now else {"HOME": folder.workspace}),
-                **spec.env,
-                "PORT": str(instance.port),
-                "HOTSEAT_CODE": folder.code,
-                "HOTSEAT_WORKSPACE": folder.workspace,
-            },
-            command=list(spec.command),
-            cwd=(spec.working_dir or folder.root) if starts_now else folder.workspace,
-        )
 
     async def _warm(self, instance: Instance) -> None:
         with contextlib.suppress(OSError, Conflict):

@@ -2,35 +2,24 @@
 
 import asyncio
 import contextlib
-import importlib.util
-import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 from collections import deque
-from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
-import hotseat
+from hotseat.backends.local.interpreters import interpreter_of
 from hotseat.backends.local.logs import tail
 from hotseat.backends.local.processes import describe_exit
 from hotseat.model.errors import StartFailed
 from hotseat.model.resources import PoolSpec
 from hotseat.wire import control
-from hotseat.wire.control import Launch, Setup
+from hotseat.wire.control import Launch
 
-_BOOT = Path(hotseat.__file__).with_name("runtime") / "boot.py"
 _EXIT_SECONDS = 2
-# Not all of LC_*: people carry other things through ssh under that prefix.
-_LOCALE = (
-    *("LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION"),
-    *("LC_MEASUREMENT", "LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER"),
-    *("LC_TELEPHONE", "LC_TIME"),
-)
 
 # None if the parent ended first.
 ExitStatus = asyncio.Future[int | None]
@@ -40,10 +29,10 @@ _Answer = asyncio.Future[tuple[int, ExitStatus]]
 class Launcher:
     """One fork parent, exec'd with a clean environment because a fork can read its parent's.
 
-    It forks a pool's instances or, without a spec, gates.
+    It forks a pool's instances or, given a module of Hotseat's in place of a spec, what that does.
     """
 
-    def __init__(self, spec: PoolSpec | None, log: Path) -> None:
+    def __init__(self, spec: PoolSpec | str, log: Path) -> None:
         self._log = log
         self._answers: deque[_Answer] = deque()
         self._statuses: dict[int, ExitStatus] = {}
@@ -82,7 +71,7 @@ class Launcher:
         self._task.cancel()
         await asyncio.wait([self._task])
 
-    async def _run(self, spec: PoolSpec | None) -> None:
+    async def _run(self, spec: PoolSpec | str) -> None:
         failure = StartFailed("its fork parent was stopped")
         try:
             await self._serve(spec)
@@ -99,7 +88,7 @@ class Launcher:
                 status.set_result(None)
             self._log.unlink(missing_ok=True)
 
-    async def _serve(self, spec: PoolSpec | None) -> None:
+    async def _serve(self, spec: PoolSpec | str) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             reader, self._writer = await asyncio.open_unix_connection(sock=ours)
@@ -115,7 +104,7 @@ class Launcher:
                     self._hear(control.decode(line))
         finally:
             status = await _reap(process)
-        preloading = spec and spec.preload and not self._ready.is_set()
+        preloading = isinstance(spec, PoolSpec) and spec.preload and not self._ready.is_set()
         doing = "while importing preload" if preloading else ""
         raise StartFailed(
             f"its interpreter {describe_exit(status)} {doing}".strip(), tail(self._log)
@@ -143,8 +132,12 @@ def _kill_unwanted(answer: _Answer) -> None:
                 kill(answer.result()[0], signal.SIGKILL)
 
 
-def _spawn(spec: PoolSpec | None, channel: int, log: int) -> subprocess.Popen[bytes]:
-    command, env = _pools_parent(spec, channel) if spec else _gates_parent(channel)
+def _spawn(spec: PoolSpec | str, channel: int, log: int) -> subprocess.Popen[bytes]:
+    if isinstance(spec, str):
+        command, env = _own_parent(spec, channel)
+    else:
+        python = interpreter_of(spec)
+        command, env = python.command(str(channel)), python.env
     return subprocess.Popen(
         command,
         env=env,
@@ -157,53 +150,10 @@ def _spawn(spec: PoolSpec | None, channel: int, log: int) -> subprocess.Popen[by
     )
 
 
-def _gates_parent(channel: int) -> tuple[list[str], dict[str, str]]:
+def _own_parent(module: str, channel: int) -> tuple[list[str], dict[str, str]]:
     # What this interpreter may need to find Hotseat again.
     env = {k: v for k, v in os.environ.items() if k.startswith(("PYTHON", "LD_")) or k == "HOME"}
-    return [sys.executable, "-P", "-m", "hotseat.cli.gate_parent", str(channel)], env
-
-
-def _pools_parent(spec: PoolSpec, channel: int) -> tuple[list[str], dict[str, str]]:
-    hosts_python = spec.runtime.hosted
-    env = {k: v for k, v in os.environ.items() if k in _LOCALE}
-    env["PATH"] = os.environ.get("PATH", os.defpath)
-    python = sys.executable
-    if spec.python:
-        python = _find_interpreter(spec.python)
-        env["PATH"] = os.pathsep.join((os.path.dirname(python), env["PATH"]))
-    if sys.platform == "darwin":
-        env["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
-    if hosts_python:
-        env |= spec.env  # Imports read it. Other runtimes get it only after the fork.
-    setup = Setup(
-        hosts_python=hosts_python,
-        preload=spec.preloaded,
-        imposed=_folders_of("hotseat", "uvicorn", "a2wsgi", "wsproto"),
-        offered=_folders_of("click", "h11"),
-        offered_compiled=_folders_of("httptools", "uvloop"),
-        extension_suffix=EXTENSION_SUFFIXES[0],
-    )
-    return [python, str(_BOOT), str(channel), json.dumps(setup)], env
-
-
-def _find_interpreter(python: str) -> str:
-    found = shutil.which(os.path.join(python, "bin", "python") if os.path.isdir(python) else python)
-    if found is None:
-        raise StartFailed(
-            "its interpreter does not exist",
-            f"{python} is no Python interpreter or virtual environment; create it, or correct "
-            "the pool's spec.python",
-        )
-    return found
-
-
-def _folders_of(*packages: str) -> dict[str, str]:
-    specs = {name: importlib.util.find_spec(name) for name in packages}
-    return {
-        name: str(Path(spec.origin).parents[1])
-        for name, spec in specs.items()
-        if spec and spec.origin
-    }
+    return [sys.executable, "-P", "-m", module, str(channel)], env
 
 
 async def _reap(process: subprocess.Popen[bytes]) -> int:

@@ -1,0 +1,1 @@
+"""`isolation: bubblewrap`. `jails.py` is the controller's side, `warden.py` the instance's."""

@@ -1,0 +1,74 @@
+"""Which of a pool's `resources` this machine lets a jail be held to."""
+
+import contextlib
+import functools
+import os
+from pathlib import Path
+
+import psutil
+
+from hotseat.backends.local.jail.cgroups import controllers
+from hotseat.backends.local.jail.plan import Limits
+from hotseat.model.resources import PoolSpec
+
+_VARIABLE = "HOTSEAT_CGROUP"
+_ROOT = "/sys/fs/cgroup"
+_LEAF = "hotseat-up"
+_WANTED = {"cpu", "memory", "pids"}
+
+
+def limits_of(spec: PoolSpec) -> Limits:
+    cpu, memory = spec.resources.cpu, spec.resources.memory
+    return Limits(
+        cpu_cores=cpu.amount if cpu else None,
+        memory_bytes=int(memory.amount) if memory else None,
+        cgroups=list(_delegated()) if cpu or memory else [],
+    )
+
+
+def unenforced(spec: PoolSpec) -> str:
+    """What falls short of the pool's `resources`, and the cure. Empty if nothing does."""
+    limits = limits_of(spec)
+    had = {name for parent in limits["cgroups"] for name in _delegated()[parent]}
+    gaps = []
+    if limits["cpu_cores"] and "cpu" not in had:
+        gaps.append("cpu is not enforced")
+    if limits["memory_bytes"] and "memory" not in had:
+        gaps.append("memory is only checked once a second")
+    if not gaps:
+        return ""
+    return f"{' and '.join(gaps)}; delegate a cgroup to Hotseat, as docs/isolation.md shows"
+
+
+@functools.cache
+def _delegated() -> dict[str, set[str]]:
+    """The cgroups in which jails may have theirs, each with its controllers."""
+    if named := os.environ.get(_VARIABLE):
+        parents = [os.path.abspath(folder) for folder in named.split(os.pathsep)]
+    else:
+        parents = _vacate_own()
+    for parent in parents:
+        with contextlib.suppress(OSError):
+            for name in _WANTED & set(Path(parent, "cgroup.controllers").read_text().split()):
+                Path(parent, "cgroup.subtree_control").write_text(f"+{name}")
+    return {parent: names for parent in parents if (names := controllers(parent) & _WANTED)}
+
+
+def _vacate_own() -> list[str]:
+    """A cgroup of version 2 has either processes or limited children. So if Hotseat has one to
+    itself, it moves one level down."""
+    with contextlib.suppress(OSError, IndexError, psutil.Error):
+        own = Path(_ROOT + Path("/proc/self/cgroup").read_text().split("0::")[1].strip())
+        if own.name == _LEAF:
+            return [str(own.parent)]
+        if not _WANTED & set((own / "cgroup.controllers").read_text().split()):
+            return []
+        members = (own / "cgroup.procs").read_text().split()
+        ours = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
+        if set(map(int, members)) <= ours:
+            (own / _LEAF).mkdir(exist_ok=True)
+            for pid in members:
+                with contextlib.suppress(ProcessLookupError):
+                    (own / _LEAF / "cgroup.procs").write_text(pid)
+            return [str(own)]
+    return []
