@@ -20,7 +20,7 @@ EXPECTED = {
     "node": [{"tenant": "acme", "requests": 1}] * 2,
 }
 # Each has a test of its own.
-SCRIPTED = {"team"}
+SCRIPTED = {"agent", "team"}
 
 
 def serve(up, name):

@@ -16,11 +16,11 @@ class Server:
 
     def __init__(self, api: str | None, state_dir: Path) -> None:
         self.folder = StateFolder(state_dir)
-        self._api = api
+        self.api = api
 
     @functools.cached_property
     def admin(self) -> Admin:
-        return Admin(*find_admin(self._api, given_token(), self.folder))
+        return Admin(*find_admin(self.api, given_token(), self.folder))
 
 
 def with_server(command: Callable[..., None]) -> Callable[..., None]:
