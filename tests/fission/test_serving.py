@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import APPS, function, pool, until
+from harness.jails import jail_env
 from harness.server import Up
 
 SERVER = [
@@ -47,7 +48,7 @@ def fission(name, code=HELLO, **spec):
 
 @pytest.fixture(scope="module")
 def up(tmp_path_factory):
-    up = Up(tmp_path_factory.mktemp("fission"))
+    up = Up(tmp_path_factory.mktemp("fission"), jail_env())
     up.write("shop/reader.py", READER)
     up.write("shop/other.txt", "")
     up.write("shop.env", "KEY=s3cret\n")
@@ -94,6 +95,22 @@ def test_version_1_gets_one_file_and_an_empty_call(up):
 
 def test_the_handler_is_the_entry_point_and_a_secret_is_a_file(up):
     assert up.call(function="shop").json["result"] == "s3cret"
+
+
+def test_under_bubblewrap_the_folders_have_fissions_names(up):
+    command = [sys.executable, "-c", (APPS / "fission_server" / "server.py").read_text()]
+    command = ["env", "LISTEN=0.0.0.0:$(PORT)", *command]
+    code = {"inline": "def main(): return open('/secrets/own/KEY').read()"}
+    secret = {"file": str(up.folder / "shop.env"), "mountPath": "/secrets/own"}
+    up.apply(
+        pool("jail", runtime="fission", isolation="bubblewrap", command=command, warm={"min": 0}),
+        fission("jailed", code, pool="jail", envFrom=[secret]),
+    )
+
+    answer = up.call(function="jailed").json
+
+    assert answer["result"] == "s3cret"
+    assert answer["orders"][0]["filepath"] == "/userfunc/deployarchive"
 
 
 def test_a_kept_archive_is_one_zip(up, tmp_path):

@@ -58,7 +58,7 @@ async def assign(
         require_untouched(folder)  # For a stateful one, the restore has seen to it.
     if instance.runtime is Runtime.FISSION:
         await fission.place(program, env, folder, source.place)
-        userfunc = "/userfunc" if instance.agent_port else folder.code
+        userfunc = "/userfunc" if instance.agent_port or folder.jailed else folder.code
         await fission.specialize(instance, program, userfunc)
         if instance.epoch:  # Only now, because some servers leave a note beside the code.
             os.close(os.open(folder.code_placed, os.O_CREAT | os.O_EXCL))
