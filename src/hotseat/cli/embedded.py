@@ -17,6 +17,7 @@ from hotseat.agent.code_store import CodeStore
 from hotseat.api.code_shelves import FolderShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.backends.local.backend import open_backend
+from hotseat.backends.local.jail.limits import unenforced
 from hotseat.backends.local.keeper import LocalKeeper
 from hotseat.backends.local.meter import LocalMeter
 from hotseat.backends.local.state_folder import StateFolder
@@ -33,7 +34,7 @@ from hotseat.compat.skipper.assigning import SkipperAssigner
 from hotseat.compat.skipper.implying import implying
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
-from hotseat.controller.world import World
+from hotseat.controller.world import Traits, World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
@@ -95,6 +96,7 @@ class Embedded:
                 store,
                 instances,
                 agent,
+                Traits(unenforced=unenforced),
                 meter=LocalMeter(),
                 keeper=keeper,
                 vault=vault,

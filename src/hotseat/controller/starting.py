@@ -67,7 +67,10 @@ class Starter:
             self._refuse(seat, failure.summary if failure else "it failed a moment ago")
         else:
             verdict = self._rollouts.obstacle(key, self._rollouts.versions(key)[0])
-            self._refuse(seat, f"it is not ready ({verdict.reason if verdict else 'unknown'})")
+            cause = f"it is not ready ({verdict.reason if verdict else 'unknown'})"
+            if verdict and verdict.reason == "PoolNotReady":  # Only the first line is a caller's.
+                cause += ": " + verdict.message.partition("\n")[0]
+            self._refuse(seat, cause)
         return False
 
     def is_due(self, seat: SeatState, options: Sequence[Option]) -> bool:

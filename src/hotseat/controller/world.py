@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, NoReturn, Protocol
 
 from hotseat.backends.protocols import Conflict, Instances, Meter, Store
@@ -15,7 +15,7 @@ from hotseat.model.groups import Group, group_of
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
-from hotseat.model.resources import Code, Desire, Hibernation, Pool, Program
+from hotseat.model.resources import Code, Desire, Hibernation, Pool, PoolSpec, Program
 from hotseat.model.values import now
 from hotseat.snapshots.keeping import Keeper
 from hotseat.snapshots.vault import Vault
@@ -44,6 +44,7 @@ class Traits(NamedTuple):
 
     enforces_limits: bool = False
     max_starting: int = MAX_STARTING
+    unenforced: Callable[[PoolSpec], str] = lambda spec: ""  # what a jail here cannot limit
 
 
 def oldest(hibernations: Iterable[Hibernation]) -> Hibernation | None:
