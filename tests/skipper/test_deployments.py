@@ -193,9 +193,8 @@ def test_a_deployment_that_cannot_work_says_why(cluster):
 
 def test_an_invalid_function_does_not_leave_its_pool_open(cluster):
     cluster.deploy("guarded", replicas=1)
-    invalid = function(
-        "guarded", cluster.namespace, pool="guarded", auth="token", scale={"min": 99}
-    )
+    invalid = function("guarded", cluster.namespace)
+    invalid["spec"] = {"pool": "guarded", "auth": "token", "tenants": {"pattern": "("}}
 
     cluster.lab.apply(invalid)
     until(lambda: cluster.call("guarded").error == "unknown-function")
