@@ -1,7 +1,7 @@
 """The first process of an instance whose memory can be saved. `wire/memory.py` has its side of the
 agent, and `door.py` of the runtime.
 
-It is not saved itself, and alone may use CRIU. Under it are a root and the runtime.
+It is not saved itself, and alone may use CRIU. Under it is one tree, with the runtime in it.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ import shutil
 import signal
 import socket
 import sys
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 from hotseat.runtime.memory import criu, door, facts, probe, temporary, tree
@@ -22,6 +23,8 @@ from hotseat.wire.memory import Order, Outcome, Reassignment, Record
 _FIRST_PID = 300
 # A pod's agent shares the pids, and starts threads while it unpacks. They get those up to here.
 _FIRST_SERVING_PID = 400
+# CRIU restores an orphan's session only under the root. This runtime adopts orphans, so it is that.
+_SANDBOX = "hotseat.runtime.sandbox.app"
 _PAUSE_SECONDS = 12
 _DUMP_SECONDS = 600
 _RESUME_SECONDS = 20
@@ -34,6 +37,7 @@ def supervise(
     folder: str,
     program: str,
     *,
+    preload: Collection[str] = (),
     shares_pids: bool = False,
 ) -> socket.socket:
     """Returns only in the runtime's process, with the control socket that it is to use."""
@@ -51,7 +55,7 @@ def supervise(
         )
         os._exit(1)
     try:
-        _Supervisor(listener, folder, program, shares_pids).run(control_socket)
+        _Supervisor(listener, folder, program, shares_pids, _SANDBOX in preload).run(control_socket)
     except _InRuntime as forked:
         return forked.door
 
@@ -67,12 +71,13 @@ class _Supervisor:
     _root: int
 
     def __init__(
-        self, listener: socket.socket, folder: str, program: str, shares_pids: bool
+        self, listener: socket.socket, folder: str, program: str, shares_pids: bool, reaps: bool
     ) -> None:
         self._listener = listener
         self._folder = folder
         self._program = program
         self._shares_pids = shares_pids
+        self._reaps = reaps
         self._facts = facts.of_machine()
         self._restorer = criu.Restorer(program, self._path(memory.ARRIVING))
 
@@ -106,7 +111,8 @@ class _Supervisor:
         kept = its_door.fileno(), self._listener.fileno()
         self._root = tree.fork_apart(kept)
         if not self._root:
-            tree.fork_under_root(kept)
+            if not self._reaps:
+                tree.fork_under_root(kept)
             raise _InRuntime(its_door)
         its_door.close()
 
