@@ -2,12 +2,19 @@ import itertools
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("harness")
 
 from harness import Up  # noqa: E402
 
 pytest_plugins = ["harness.lab_fixtures"]
+
+# A busy machine must fail no test.
+settings.register_profile(
+    "untimed", settings.default, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("untimed")
 
 
 def _projects(tmp_path_factory):

@@ -5,7 +5,16 @@ from msgspec.structs import replace
 
 from hotseat.decisions.groups import MAX_STEPS, concerned, plan
 from hotseat.decisions.members import News, Sight, Step
-from hotseat.model.groups import Agents, Group, GroupPhase, GroupSpec, MemberPhase, Role, Toolbox
+from hotseat.model.groups import (
+    Agents,
+    Group,
+    GroupPhase,
+    GroupSpec,
+    MemberPhase,
+    Role,
+    SnapshotPolicy,
+    Toolbox,
+)
 from hotseat.model.resources import Metadata
 
 BEGINNING = datetime(2030, 1, 1, tzinfo=UTC)
@@ -14,13 +23,15 @@ DIED = Sight(news=News(None, failure="it died"))
 SIGHTS = st.builds(
     Sight,
     instance=st.sampled_from([None, "one"]),
-    present=st.booleans(),
+    **dict.fromkeys(("specs", "unusable", "crowded", "trouble"), st.just("")),
+    running=st.booleans(),
+    unsaved=st.booleans(),
     stateful=st.booleans(),
     held_by=st.sampled_from(["", "", "a hold"]),
     busy=st.sampled_from([None, None, None, *Step]),
     resting=st.booleans(),
     news=st.sampled_from([None, DIED.news, News(Step.SEED), News(Step.SLEEP, "1-1")]),
-).map(lambda sight: sight._replace(present=sight.present or bool(sight.instance)))
+).map(lambda sight: sight._replace(running=sight.running or bool(sight.instance)))
 
 
 def team(replicas=0, **spec):
@@ -49,7 +60,8 @@ def test_whatever_is_seen_the_steps_and_the_phase_keep_their_rules(data, specs):
         group, made = after(group, seen.values())
 
         main = group.status.members[0]
-        assert len(made.steps) <= max(0, MAX_STEPS - sum(bool(s.busy) for s in seen.values()))
+        others = [seat for seat in made.steps if group.recorded[seat] is not main]
+        assert len(others) <= max(0, MAX_STEPS - sum(bool(s.busy) for s in seen.values()))
         for seat, step in made.steps.items():
             assert not seen[seat].busy
             if step in (Step.WAKE, Step.SEED):
@@ -93,3 +105,30 @@ def test_failures_that_lie_far_apart_do_not_add_up():
         group, _ = after(group, [serving, DIED], seconds)
 
         assert group.status.members[1].failures == count
+
+
+def test_members_that_wait_for_a_full_pool_hold_up_no_other():
+    waiting = Sight(busy=Step.WAKE, crowded="a pool")
+
+    group, made = after(
+        team(9), [Sight(instance="one"), *[waiting] * 8, waiting._replace(busy=None), Sight()]
+    )
+
+    assert [group.recorded[seat].name for seat in made.steps] == ["box"]
+
+
+def test_a_draining_instance_without_state_is_waited_for_and_not_asked():
+    draining = Sight(running=True, stateful=True)
+
+    assert not after(team(suspend=True), [draining, draining])[1].steps
+
+
+def test_a_sub_agent_whose_state_is_being_erased_is_forked_again():
+    serving, gone = Sight(instance="one", running=True, stateful=True), Sight(stateful=True)
+    group, _ = after(team(1), [serving] * 3)
+    smaller = team(0, snapshot_policy=SnapshotPolicy.NEVER).spec
+    group, _ = after(replace(group, spec=smaller), [serving] * 3)
+
+    _, made = after(replace(group, spec=team(1).spec), [serving, gone, serving])
+
+    assert [*made.steps.values()] == [Step.SEED]

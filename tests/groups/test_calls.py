@@ -167,6 +167,7 @@ def test_deleting_applies_the_policy_though_no_status_was_written(run, has_final
 
 def test_a_hung_registry_call_does_not_keep_the_only_worker(run, relayed, monkeypatch):
     async def scenario(controller, world):
+        await world.vault.store("default")
         stall.seats.add(SeatKey(APP, "stuck/main"))
         await declare(controller, group("stuck", suspend=True))
         await eventually(lambda: stall.reached)

@@ -1,5 +1,7 @@
 """Suspending, forking and deleting a group, under `hotseat up`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness import Traffic, group, hibernation, pool, until
@@ -128,3 +130,43 @@ def test_a_fork_onto_what_exists_is_refused_and_harms_nothing(team):
     until(lambda: not other.exists)
     assert other.notes("agent-1") == ["precious"]
     assert team.members == before
+
+
+def test_the_main_agents_open_request_still_reaches_the_others(team):
+    running(team).control("main", "wait").touch()
+
+    with ThreadPoolExecutor() as threads:
+        open_request = threads.submit(team.call, "main", "/via/agent-1/late?wait")
+        until(lambda: any(instance["inFlight"] for instance in team.instances))
+        team.change(suspend=True)
+        until(lambda: any(instance["phase"] == "Draining" for instance in team.instances))
+        team.control("main", "wait").unlink()
+
+        assert open_request.result().json["notes"][-1] == "late"
+    team.await_phase("Suspended")
+
+
+def test_a_slip_in_a_functions_name_costs_no_state(team):
+    running(team, snapshotPolicy="never")
+
+    team.change(agent={"function": "slip", "replicas": 1})
+    until(lambda: len(team.status.get("members", ())) == 3 and len(team.instances) == 1)
+    team.change(agent={"function": "app", "replicas": 1})
+
+    team.await_phase("Running")
+    assert team.notes("agent-1") == ["begun", "agent-1"]
+
+
+def test_in_a_full_pool_a_sub_agent_makes_way_for_its_main_agent(server):
+    team = Team(server.api, "tight")
+    server.apply(
+        pool("single", warm={"min": 0}, maxInstances=1), member_function("tight", pool="single")
+    )
+    server.apply_now(group("tight", function="tight", replicas=1))
+    until(lambda: team.ready.get("reason") == "WaitingForCapacity")
+    (first,) = team.instances
+
+    server.kill(first["pid"])
+
+    until(lambda: team.members["main"]["instance"] not in (None, first["name"]))
+    team.delete()

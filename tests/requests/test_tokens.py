@@ -145,3 +145,14 @@ def test_a_token_outlives_a_restart(up):
 
     assert call(server, token).status == 200
     assert (server.state / "signing-key.pem").stat().st_mode & 0o077 == 0
+
+
+def test_a_sandbox_needs_a_token_and_keeps_state_unasked_even_while_its_pool_is_missing(server):
+    boxes = pool("boxes", runtime="sandbox", isolation="none", warm={"min": 0})
+    server.apply_now(boxes, function("box", pool="boxes", code=None))
+    until(lambda: server.call(function="box", tenant="a").status == 401)
+
+    server.api("DELETE", "/api/v1/pools/default/boxes")
+
+    spec = server.api("GET", "/api/v1/functions/default/box").json["spec"]
+    assert (spec["auth"], spec["state"]) == ("token", "workspace")

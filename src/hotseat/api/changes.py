@@ -113,7 +113,8 @@ def _over(store: Store, current: Resource, given: Resource) -> Resource:
     spec = replace(given.spec, restarted_at=given.spec.restarted_at or current.spec.restarted_at)
     # What was read, with its pool's defaults filled in, and is written back is no change.
     if isinstance(current, Function):
-        shown = settled(current, store.watch(Pool).get(current.pool))
+        pool = store.watch(Pool).get(current.pool)
+        shown = settled(current, sandbox=pool is not None and pool.sandboxes)
         spec = current.spec if spec == shown.spec else spec
     return replace(current, metadata=metadata, spec=spec)
 

@@ -15,8 +15,9 @@ from hotseat.controller.seat_book import SeatBook
 from hotseat.controller.world import World
 from hotseat.decisions import sharing
 from hotseat.decisions.sharing import Ground, Holding, Recall
+from hotseat.model.groups import MAIN
 from hotseat.model.instances import Phase
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 
@@ -101,7 +102,7 @@ class Evictor:
                 continue
             if (tenure := self._world.tenures.get(seat.key)) and tenure.problem:
                 continue  # It cannot be saved, so it cannot go.
-            if self._world.roll.keeps_awake(seat.key) and len(self._world.serving(seat.key)) == 1:
+            if self._is_kept_by_group(seat.key, pool):
                 continue  # Its group would wake it again at once.
             streaming, age = loads.streaming(instance), (time - instance.since).total_seconds()
             waited = moment - recalled_at.get(instance.name, moment)
@@ -119,6 +120,16 @@ class Evictor:
                 recalled=instance.name in recalled_at,
                 stubborn=streaming and moment < gave_up_at + _STUBBORN_SECONDS,
             )
+
+    def _is_kept_by_group(self, seat: SeatKey, pool: Key) -> bool:
+        """A member's last instance, unless its own main agent needs the place."""
+        world, found = self._world, self._world.roll.find(seat)
+        if not found or not world.roll.keeps_awake(seat) or len(world.serving(seat)) > 1:
+            return False
+        main = found[0].seat(found[0].spec.agent.function, MAIN)
+        function = world.functions.get(main.function)
+        lacks_place = not world.of_seat.count(main) and not world.hold_on(main)
+        return not (lacks_place and function and function.pool == pool)
 
 
 def _why(pool: Key, recall: Recall) -> str:

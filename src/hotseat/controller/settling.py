@@ -10,18 +10,24 @@ def settled_functions(store: Store) -> Cache[Key, Function]:
     """Call it before anything else listens to the pools, so that it is never behind them."""
     view: Cache[Key, Function] = Cache()
     stored, pools = store.watch(Function), store.watch(Pool)
+    sandboxes: set[Key] = set()
     on_pool = stored.index(lambda function: function.pool)
 
     def function_changed(old: Function | None, new: Function | None) -> None:
         if new is not None:
-            view.put(new.key, settled(new, pools.get(new.pool)))
+            # While its pool is missing, a sandbox goes on needing tokens and keeping its state.
+            if pool := pools.get(new.pool):
+                (sandboxes.add if pool.sandboxes else sandboxes.discard)(new.key)
+            view.put(new.key, settled(new, sandbox=new.key in sandboxes))
         elif old is not None:
+            sandboxes.discard(old.key)
             view.remove(old.key)
 
     def pool_changed(old: Pool | None, new: Pool | None) -> None:
-        if (pool := new or old) and bool(old and old.sandboxes) != bool(new and new.sandboxes):
-            for function in on_pool[pool.key]:
-                function_changed(function, function)
+        if new and (old is None or old.sandboxes != new.sandboxes):
+            for function in on_pool[new.key]:
+                if (function.key in sandboxes) != new.sandboxes:
+                    function_changed(function, function)
 
     pools.listen(pool_changed)
     stored.listen(function_changed)

@@ -4,6 +4,7 @@ The status is all that is remembered of a group, so a step for a member is taken
 member is in it. A member that the spec no longer names stays there until it has gone.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from hotseat.decisions import members
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.decisions.members import Next, Sight, Step
 from hotseat.model.groups import (
+    MAIN,
     ForkState,
     Group,
     GroupPhase,
@@ -57,11 +59,13 @@ def plan(
     status = group.status
     this_round = status.observed_generation == group.metadata.generation
     nexts: dict[SeatKey, Next] = {}
-    waits_for = ""
+    waits_for, main_runs = "", sights[group.seat(group.spec.agent.function, MAIN)].running
     for seat, member in concerned(group).items():
         sight = sights[seat]
         if seat not in declared:
             nexts[seat] = members.leaving(member, sight, keeps_state=_outlives(group, member))
+        elif group.spec.suspend and main_runs and sight.instance and member.outlasts_main:
+            nexts[seat] = Next(member)
         elif group.spec.suspend:
             nexts[seat] = members.asleep(member, sight, this_round=this_round)
         else:
@@ -70,8 +74,6 @@ def plan(
             main = nexts[seat].status
             if main and main.role is Role.MAIN and main.phase not in _SETTLED:
                 waits_for = "the main agent is not ready"
-    room = MAX_STEPS - sum(sight.busy is not None for sight in sights.values())
-    steps = [(seat, each.step) for seat, each in nexts.items() if each.step]
     shown = tuple(each.status for each in nexts.values() if each.status)
     if deleting:
         phase, verdict = GroupPhase.DELETING, _waiting("Deleting", shown)
@@ -84,7 +86,7 @@ def plan(
         phase, verdict = _of_the_awake(shown, status.phase, crowded=crowded)
     return Plan(
         status_of(group, phase, verdict, now, members=shown),
-        dict(steps[: max(room, 0)]),
+        _within_bound(nexts, sights),
         min((each.due for each in nexts.values() if each.due), default=None),
     )
 
@@ -115,10 +117,28 @@ def status_of(
     )
 
 
+def _within_bound(
+    nexts: Mapping[SeatKey, Next], sights: Mapping[SeatKey, Sight]
+) -> dict[SeatKey, Step]:
+    """Those that wait for a full pool are counted apart, and nobody holds up the main agent."""
+    steps = {}
+    under_way = Counter(bool(sight.crowded) for sight in sights.values() if sight.busy)
+    for seat, (member, step, _) in nexts.items():
+        crowded = bool(sights[seat].crowded)
+        taken = under_way.total() if crowded else under_way[False]
+        if member and step and (taken < MAX_STEPS or member.role is Role.MAIN):
+            steps[seat] = step
+            under_way[crowded] += 1
+    return steps
+
+
 def _outlives(group: Group, member: MemberStatus) -> bool:
     """Half a copy is of no use, whatever the policy."""
     if group.source and group.status.fork in (ForkState.COPYING, ForkState.FAILED):
         return False
+    # Its function has changed, perhaps by a slip.
+    if not group.metadata.deletion_timestamp and any(m.name == member.name for m in group.members):
+        return True
     policy = group.spec.snapshot_policy
     if policy is SnapshotPolicy.MAIN_ONLY:
         return member.role is Role.MAIN

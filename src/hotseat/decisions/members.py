@@ -34,7 +34,8 @@ class News(NamedTuple):
 
 class Sight(NamedTuple):
     instance: str | None = None  # one that serves
-    present: bool = False  # it has some instance, or state that is not in the store yet
+    running: bool = False  # it has one in any phase
+    unsaved: bool = False  # it has state that is not in the store yet
     stateful: bool = False
     specs: str = ""  # changes with its group's, its function's and its pool's
     unusable: str = ""  # why its function cannot be a member's
@@ -44,6 +45,15 @@ class Sight(NamedTuple):
     trouble: str = ""  # of its last step
     resting: bool = False  # after that trouble
     news: News | None = None
+
+    @property
+    def present(self) -> bool:
+        return self.running or self.unsaved
+
+    @property
+    def waits(self) -> bool:
+        """For a held seat. An instance that has no state goes by itself."""
+        return bool(self.busy) or self.resting or (self.running and not self.unsaved)
 
 
 class Next(NamedTuple):
@@ -75,7 +85,7 @@ def awake(member: MemberStatus, sight: Sight, now: datetime, *, waits_for: str) 
         if now < (due := member.failed_at + timedelta(seconds=pause)):
             return Next(_shown(member, phase, message), due=due)
     if sight.busy:
-        if sight.crowded and phase is Phase.STARTING:
+        if sight.crowded:
             message = f"{sight.crowded} is at maxInstances; raise it, or wait for a seat to go"
         return Next(_shown(member, phase, message))
     if waits_for:
@@ -99,7 +109,7 @@ def asleep(member: MemberStatus, sight: Sight, *, this_round: bool) -> Next:
             return Next(_shown(member, Phase.HIBERNATED, snapshot=news.snapshot if news else None))
         if this_round and member.phase in (Phase.HIBERNATED, Phase.FAILED):
             return Next(member)
-    step = Step.SLEEP if sight.stateful and not sight.busy and not sight.resting else None
+    step = Step.SLEEP if sight.stateful and not sight.waits else None
     return Next(_shown(member, Phase.HIBERNATING, sight.trouble, instance=sight.instance), step)
 
 
@@ -108,10 +118,9 @@ def leaving(member: MemberStatus, sight: Sight, *, keeps_state: bool) -> Next:
     done = sight.news is not None and sight.news.step is step
     if not (sight.present or sight.busy) and (done or (keeps_state and not sight.stateful)):
         return Next(None)
-    # An instance without state goes by itself, as its seat is held.
-    waits = sight.busy or sight.resting or (sight.present and not sight.stateful)
+    member = replace(member, forked=member.forked and keeps_state)
     status = _shown(member, Phase.LEAVING, sight.trouble, instance=sight.instance)
-    return Next(status, None if waits else step)
+    return Next(status, None if sight.waits else step)
 
 
 def _count_failure(member: MemberStatus, sight: Sight, now: datetime) -> MemberStatus:

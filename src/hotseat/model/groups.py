@@ -103,6 +103,11 @@ class MemberStatus(Value, frozen=True, kw_only=True):
     failed_at: datetime | None = None
     failed_under: Annotated[str, doc("Stands for the specs that the failures count for.")] = ""
 
+    @property
+    def outlasts_main(self) -> bool:
+        """In a suspension it serves for as long as the main agent, which may call it, runs."""
+        return self.role is not Role.MAIN and self.phase is MemberPhase.READY
+
 
 class GroupStatus(Value, frozen=True, kw_only=True):
     observed_generation: int = 0

@@ -440,10 +440,9 @@ def respecified(old: Resource, new: Resource) -> bool:
     return not same_generation or old.spec != new.spec
 
 
-def settled(function: Function, pool: Pool | None) -> Function:
+def settled(function: Function, *, sandbox: bool) -> Function:
     """A function as it runs: with what follows from its pool's runtime filled in."""
     spec = function.spec
-    sandbox = pool is not None and pool.sandboxes
     if spec.state is BY_RUNTIME:
         spec = replace(spec, state=State.WORKSPACE if sandbox and not spec.oneshot else State.NONE)
     return replace(function, spec=replace(spec, auth=Auth.TOKEN) if sandbox else spec)

@@ -26,6 +26,8 @@ if os.environ.get("HOTSEAT_ROLE") == "main" and not NOTES.exists():
 
 def app(environ, start_response):
     path = environ["PATH_INFO"]
+    while path.startswith("/via") and environ["QUERY_STRING"] and os.path.exists(f"{stem}.wait"):
+        time.sleep(0.01)
     if path.startswith("/via"):
         try:
             with urlopen(os.environ["HOTSEAT_GROUP_URL"] + path.removeprefix("/via")) as passed:

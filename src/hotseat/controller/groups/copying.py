@@ -63,7 +63,7 @@ class Copier:
             message = f'there is no group "{source}" to copy; apply it, or remove forkOf'
             verdict = Verdict(False, "SourceNotFound", message)
         elif key not in self._jobs:
-            work = self._look_for_state(group) if state is None else self._copy(group, source)
+            work = self._check(group, source) if state is None else self._copy(group, source)
             self._jobs[key] = stage, self._tasks.start(self._run(group, work))
         return replace(status_of(group, phase, verdict, now()), fork=state)
 
@@ -78,8 +78,13 @@ class Copier:
             self._outcomes[group.key] = failed, str(error)
         self._on_done(group.key)
 
-    async def _look_for_state(self, group: Group) -> _Outcome:
+    async def _check(self, group: Group, source: Key) -> _Outcome:
         world = self._world
+        theirs = {member.name: member.seat.function for member in self._require(source).members}
+        for name, _, seat in group.members:
+            if theirs.get(name, seat.function) != seat.function:
+                cause = f'{name} of "{source}" has the function "{theirs[name]}"; use the same'
+                return ForkState.REFUSED, cause
         for _, _, seat in self._with_state(group):
             if seat in world.tenures or await (await world.vault.history(seat)).has_state():
                 return ForkState.REFUSED, (

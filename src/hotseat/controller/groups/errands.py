@@ -25,6 +25,9 @@ class Errands:
     running: dict[SeatKey, tuple[Step, asyncio.Task[None]]] = field(default_factory=dict)
     news: dict[SeatKey, News] = field(default_factory=dict)
     troubles: dict[SeatKey, tuple[str, Backoff]] = field(default_factory=dict)
+    # One save of the main agent serves all the sub-agents that a change of the spec adds.
+    _saving: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _main_saved: bool = False
 
     def follow(self, group: Group) -> None:
         """What was heard under another spec proves nothing for this one."""
@@ -32,11 +35,14 @@ class Errands:
             self.uid, self.generation = group.metadata.uid, group.metadata.generation
             self.news.clear()
             self.troubles.clear()
+            self._main_saved = False
 
     async def run(self, forwarder: Forwarder, group: Group, seat: SeatKey, step: Step) -> None:
         asked_for = group.metadata.uid, group.metadata.generation
         news, trouble = None, ""
         try:
+            if step is Step.SEED:
+                await self._save_main(forwarder, group.seat(seat.function.name, MAIN))
             news = await _take(forwarder, group, seat, step)
         except HotseatError as error:
             trouble = str(error)
@@ -49,6 +55,12 @@ class Errands:
             self.troubles[seat] = trouble, backoff.after_failure(monotonic())
         elif step is not Step.WAKE or news.failure:  # A start that worked shows by itself.
             self.news[seat] = news
+
+    async def _save_main(self, forwarder: Forwarder, main: SeatKey) -> None:
+        async with self._saving:
+            if not self._main_saved:
+                await forwarder.ask(Command(verb=Verb.SAVE, seat=main))
+                self._main_saved = True
 
 
 async def hibernate(forwarder: Forwarder, seat: SeatKey) -> str | None:
@@ -67,9 +79,7 @@ async def copy(forwarder: Forwarder, seat: SeatKey, tenant: str) -> None:
 async def _take(forwarder: Forwarder, group: Group, seat: SeatKey, step: Step) -> News:
     match step:
         case Step.SEED:
-            main = group.seat(seat.function.name, MAIN)
-            await forwarder.ask(Command(verb=Verb.SAVE, seat=main))
-            await copy(forwarder, seat, main.tenant)
+            await copy(forwarder, seat, group.seat(seat.function.name, MAIN).tenant)
         case Step.WAKE:
             try:
                 await forwarder.ask(Command(verb=Verb.WAKE, seat=seat, afresh=True))

@@ -88,7 +88,8 @@ def _places(group: Group) -> dict[SeatKey, Place]:
     if group.source and (fork is ForkState.REFUSED or (fork is None and deleting)):
         return {}
     for name, role, seat in group.members:
-        if deleting or group.spec.suspend or (group.source and fork is ForkState.FAILED):
+        suspended = group.spec.suspend and not (seat in recorded and recorded[seat].outlasts_main)
+        if deleting or suspended or (group.source and fork is ForkState.FAILED):
             standing = Standing.HELD
         elif role is Role.AGENT and not (seat in recorded and recorded[seat].forked):
             standing = Standing.UNBORN

@@ -35,7 +35,8 @@ class Lookout:
         has_tenure = seat in world.tenures
         return Sight(
             instance=serving[0] if serving else None,
-            present=has_tenure or bool(world.of_seat.count(seat)),
+            running=bool(world.of_seat.count(seat)),
+            unsaved=has_tenure,
             stateful=has_tenure or bool(function and function.spec.stateful),
             specs=".".join(str(r.metadata.generation if r else 0) for r in (group, function, pool)),
             unusable=_unusable(seat, function, pool) if missing else "",
