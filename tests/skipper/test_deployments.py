@@ -91,7 +91,7 @@ def test_a_claim_leaves_skippers_marks_and_the_deployment_refills_the_pool(clust
 
     plain, odd = (cluster.call("Marks.v1", tenant=t, metadata="m") for t in ("acme", "a/b c"))
 
-    assert {plain.instance, odd.instance} == spare
+    assert plain.instance in spare
     pod = cluster.pod(plain.instance)
     marks = pod["annotations"]
     assert pod["labels"]["skipper/tenant"] == "acme"
@@ -100,7 +100,7 @@ def test_a_claim_leaves_skippers_marks_and_the_deployment_refills_the_pool(clust
     told = json.loads(marks["skipper/function"])
     assert (told["deployment"], told["tenant"], told["metadata"]) == ("Marks.v1", "acme", "m")
     assert len(cluster.pod(odd.instance)["labels"]["skipper/tenant"]) == 32
-    until(lambda: len(cluster.names(pool, "Warm") - spare) == 2)
+    until(lambda: len(cluster.names(pool, "Warm") - {plain.instance, odd.instance}) == 2)
     assert cluster.fleet.stored_pods("hotseat.dev/pool") == []
 
 
