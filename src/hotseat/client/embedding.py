@@ -21,6 +21,7 @@ _START_SECONDS = 120
 _STOP_SECONDS = 600
 _POLL_SECONDS = 0.01
 _TAIL_BYTES = 4000
+_OF_THE_MACHINE = ("HOTSEAT_CGROUP", "HOTSEAT_CRIU")
 # `hotseat up`, which also stops once its input closes: when the script is killed.
 _UP = """\
 import os, signal, threading
@@ -72,7 +73,7 @@ def _running(folder: StateFolder, port: int) -> Iterator[None]:
     command += ["--port", str(port), "--api-port", "0", "--shutdown-timeout", "5s"]
     # Those variables are options of `up`, and in an empty folder it finds no manifest.
     own = ("HOTSEAT_", "NOTIFY_SOCKET")
-    env = {k: v for k, v in os.environ.items() if not k.startswith(own) or k == "HOTSEAT_CRIU"}
+    env = {k: v for k, v in os.environ.items() if not k.startswith(own) or k in _OF_THE_MACHINE}
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile("a+b") as log:
         process = subprocess.Popen(
             command,

@@ -77,4 +77,4 @@ async def _live(receive: Receive, send: Send) -> None:
 def _resume(env: dict[str, str]) -> None:
     children.adopt_orphans()
     packages.activate()
-    _interpreter.resume({name: value for name, value in env.items() if name != "PATH"})
+    _interpreter.resume(env)

@@ -1,7 +1,7 @@
 """The persistent interpreter's own process: a fork of the server that runs one cell at a time.
 
 Its channel carries lines of JSON. `{"code": TEXT}` gets `{}` as it begins and then its outcome;
-`{"env": {...}}`, which follows a restore from memory, gets nothing.
+`{"env": {...}, "unset": [...]}`, which follows a restore from memory, gets nothing.
 """
 
 import ast
@@ -82,6 +82,8 @@ class _Cells:
         pid = os.getpid()
         for message in map(json.loads, self._channel.makefile("rb")):
             if "env" in message:
+                for name in message["unset"]:
+                    os.environ.pop(name, None)
                 set_env(message["env"])
                 _reseed()
                 continue

@@ -37,6 +37,7 @@ class _Fork(asyncio.Protocol):
             os.close(their_out)
             os.close(their_err)
         self.alive = True
+        self._env = dict(os.environ)
         self.cell: asyncio.Future[Json] | None = None
         self._unread = bytearray()
         self._timers: list[asyncio.TimerHandle] = []
@@ -50,6 +51,12 @@ class _Fork(asyncio.Protocol):
     def say(self, message: Json) -> None:
         if self._transport and not self._transport.is_closing():
             self._transport.write(json.dumps(message).encode() + b"\n")
+
+    def renew_env(self, claimed: dict[str, str]) -> None:
+        """What an earlier claim set, such as a secret, goes. What a cell set stays."""
+        before, self._env = self._env, dict(os.environ)
+        changed = {k: v for k, v in self._env.items() if k in claimed or before.get(k) != v}
+        self.say({"env": changed, "unset": list(before.keys() - self._env.keys())})
 
     def begin(self, code: str, timeout: float | None) -> "asyncio.Future[Json]":
         loop = asyncio.get_running_loop()
@@ -137,7 +144,7 @@ class Interpreter:
 
     def resume(self, env: dict[str, str]) -> None:
         if self._fork:
-            self._fork.say({"env": env})
+            self._fork.renew_env(env)
 
     async def _run(self, call: Call, code: str, timeout: float | None, limit: float | None) -> None:
         async with self._turn:
