@@ -41,7 +41,7 @@ def become_interpreter(channel: socket.socket, stdout: int, stderr: int) -> NoRe
 
 
 def _leave_server(channel: int, stdout: int, stderr: int) -> None:
-    os.setsid()
+    os.setpgid(0, 0)
     gc.freeze()
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGCHLD, signal.SIGTERM):

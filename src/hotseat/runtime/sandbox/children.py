@@ -82,13 +82,13 @@ def descendants(chosen: Callable[[int], bool] = lambda _: True) -> set[int]:
 
 
 def kill_tree(leader: int, badge: int) -> None:
-    """Also those that have left the leader's session and lost their parents."""
+    """Also those that have left the leader's group and lost their parents."""
 
     def belongs(pid: int) -> bool:
         with contextlib.suppress(OSError):
             if sys.platform == "linux" and resource.prlimit(pid, _BADGE_LIMIT)[0] == badge:
                 return True
-            return leader in _awaited and os.getsid(pid) == leader
+            return leader in _awaited and leader in (os.getsid(pid), os.getpgid(pid))
         return False
 
     _kill_chosen(belongs)

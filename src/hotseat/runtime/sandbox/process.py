@@ -124,7 +124,9 @@ def _spawn(request: Json) -> tuple["subprocess.Popen[bytes]", int, list[int]]:
                 stderr=stderr,
                 cwd=field(request, "cwd", str, "") or None,
                 env={**os.environ, **env} if env else None,
-                start_new_session=True,
+                # CRIU cannot restore what outlives its session's leader, as `server &` would.
+                start_new_session=terminal,
+                process_group=None if terminal else 0,
                 preexec_fn=_take_terminal if terminal else None,
             )
     except BaseException:
