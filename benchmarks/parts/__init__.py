@@ -5,11 +5,13 @@ from collections.abc import Callable
 from benchmarks.figures import Figure, Run
 from benchmarks.parts import (
     claims,
+    first_command,
     first_response,
     footprint,
     groups,
     idling,
     large_response,
+    memory,
     newcomer,
     skipper,
     slots,
@@ -33,4 +35,6 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "idling": idling.measure,
     "snapshots": snapshots.measure,
     "groups": groups.measure,
+    "first-command": first_command.measure,
+    "memory": memory.measure,
 }

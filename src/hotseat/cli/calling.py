@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 from typing import cast
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import click
 
@@ -17,6 +17,7 @@ from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.client.admin import connect
 from hotseat.client.calling import address
+from hotseat.client.finding import find_router
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import DEFAULT_TENANT, SeatKey
 from hotseat.model.problems import ERROR_HEADER
@@ -71,7 +72,7 @@ def invoke(
     if resource.spec.auth is Auth.TOKEN and _TOKEN_HEADER not in sent:
         seat = SeatKey(key, tenant or DEFAULT_TENANT)
         sent[_TOKEN_HEADER] = server.admin.token(seat, _INVOKE_TOKEN_SECONDS).token
-    url = router or _router_url(server)
+    url = router or find_router(server.admin)
     with contextlib.closing(connect(url, None)) as connection:
         try:
             connection.connect()
@@ -113,17 +114,6 @@ def _header(text: str) -> tuple[str, str]:
     if not colon:
         raise InvalidInput(f"{quoted(text)} is not a header; write 'Name: value'")
     return name.strip().title(), value.strip()
-
-
-def _router_url(server: Server) -> str:
-    """A server that listens on every address knows only its loopback one; use the API's host."""
-    router, api = urlsplit(server.admin.server().router), connect(server.admin.url, None)
-    if not router.hostname:
-        raise InvalidInput("the server does not know its routers' URL; give it with --router")
-    if router.hostname not in ("127.0.0.1", "::1"):
-        return router.geturl()
-    host = f"[{api.host}]" if ":" in api.host else api.host
-    return f"{router.scheme}://{host}:{router.port}"
 
 
 def _print(response: http.client.HTTPResponse, include: bool) -> None:

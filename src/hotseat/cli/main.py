@@ -40,8 +40,7 @@ _COMMANDS = {
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        folder = os.path.dirname(__file__)
-        return [name for name, at in _COMMANDS.items() if os.path.exists(f"{folder}/{at}.py")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
