@@ -19,6 +19,12 @@ class Program(NamedTuple):
     env: dict[str, str]
 
 
+def cache_folder():
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotseat"
+    cache.mkdir(parents=True, exist_ok=True)
+    return cache
+
+
 @functools.cache
 def debian_program(name, libraries=(), package=None):
     """The one on PATH, or else fetched once. Skips the test where that cannot be done.
@@ -27,8 +33,7 @@ def debian_program(name, libraries=(), package=None):
     """
     if found := shutil.which(name):
         return Program(Path(found), {})
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotseat"
-    cache.mkdir(parents=True, exist_ok=True)
+    cache = cache_folder()
     root = cache / f"debian-{name}"
     with open(cache / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

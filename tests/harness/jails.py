@@ -25,6 +25,7 @@ def jail_env():
         debian_program("slirp4netns", ("libslirp", "libglib", "libseccomp", "libpcre2")),
     ]
     folder = Path(tempfile.mkdtemp(prefix="hotseat-jail-programs-"))
+    folder.chmod(0o755)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     for path, env in programs:
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
@@ -52,7 +53,7 @@ def inmates(runtime, isolation="bubblewrap", *, name=None, app=None, **spec):
 def inside(up, function, source, tenant="acme"):
     """The `result` of that Python in the tenant's instance, or the name of its OSError."""
     answer = up.call(tenant=tenant, function=function, method="POST", body=source)
-    assert answer.status == 200, (answer, up.cli("logs", function).stdout)
+    assert answer.status == 200, (answer, up.output, up.cli("logs", function).stdout)
     return answer.json.get("error") or answer.json["result"]
 
 
@@ -69,5 +70,5 @@ def writing(path):
     return f"result = open({str(path)!r}, 'w').write('x')"
 
 
-def connecting(port, host="127.0.0.1"):
-    return f"socket.create_connection(({host!r}, {port}), 20).close(); result = 'connected'"
+def connecting(port, host="127.0.0.1", seconds=20):
+    return f"socket.create_connection({host, port}, {seconds}).close(); result = 'connected'"

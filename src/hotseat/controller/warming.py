@@ -13,8 +13,10 @@ from hotseat.model.errors import NoCapacity, StartFailed
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import (
+    Isolation,
     Network,
     Pool,
+    PoolSpec,
     PoolStatus,
     PoolVersion,
     Resources,
@@ -94,10 +96,8 @@ class Warmer:
         if pool is None:
             return
         verdicts = {"Ready": self._readiness(pool, supply)}
-        limited = pool.spec.resources != Resources() or pool.spec.network is Network.NONE
-        if limited and not world.traits.enforces_limits:
-            message = "resources and network are not enforced on plain processes"
-            verdicts["LimitsEnforced"] = Verdict(False, "NoIsolation", message)
+        if not world.traits.enforces_limits and (enforcement := self._enforcement(pool.spec)):
+            verdicts["LimitsEnforced"] = enforcement
         status = PoolStatus(
             observed_generation=pool.metadata.generation,
             conditions=conditions(verdicts, pool.status.conditions, now()),
@@ -120,6 +120,18 @@ class Warmer:
             await world.store.write_status(replace(pool, status=status))
         except Conflict:
             self._queue.add_after(key, _COUNTS_SECONDS)
+
+    def _enforcement(self, spec: PoolSpec) -> Verdict | None:
+        """On one machine. None for a pool that has no limits to speak of."""
+        limited = spec.resources != Resources()
+        if spec.isolation is Isolation.BUBBLEWRAP:
+            if gaps := self._world.traits.unenforced(spec):
+                return Verdict(False, "NoCgroup", gaps)
+            return Verdict(True, "Cgroup") if limited else None
+        if limited or spec.network is Network.NONE:
+            message = "resources and network are not enforced on plain processes"
+            return Verdict(False, "NoIsolation", f"{message}; set isolation: bubblewrap")
+        return None
 
     def _size(self, pool: Pool, supply: Supply) -> int:
         warm, demand, moment = pool.spec.warm, supply.demand, monotonic()

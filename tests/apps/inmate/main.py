@@ -43,8 +43,9 @@ async def app(scope, receive, send):
     while more:
         message = await receive()
         source, more = source + message["body"], message["more_body"]
+    body = answer(source)
     await send({"type": "http.response.start", "status": 200, "headers": []})
-    return await send({"type": "http.response.body", "body": answer(source)})
+    return await send({"type": "http.response.body", "body": body})
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -13,10 +13,10 @@ import psutil
 # Where slirp4netns answers for this machine's resolver.
 RESOLVER = "10.0.2.3"
 
-_SLIRP_NETWORK = "10.0.2."
+_GATEWAY = "10.0.2.2"
 _SLIRP_OPTIONS = (
     *("--configure", "--mtu=65520", "--disable-host-loopback"),
-    *("--enable-sandbox", "--enable-seccomp", "--netns-type=path"),
+    *("--enable-seccomp", "--netns-type=path"),
 )
 # Clouds hand out the machine's credentials there.
 _LINK_LOCAL = "169.254.0.0", 16
@@ -31,13 +31,18 @@ def join(pid: int, slirp: str | None) -> subprocess.Popen[bytes] | None:
     network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
     owner = fcntl.ioctl(network, _NS_GET_USERNS)
     barred = [_LINK_LOCAL, *((address, 32) for address in _own_addresses())] if slirp else []
-    way_out = _start_slirp(slirp, owner, network) if slirp else None
-    for namespace in (owner, network):
-        if ctypes.CDLL(None, use_errno=True).setns(namespace, 0):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "setns")
-        os.close(namespace)
+    _enter(owner)
+    # Between the two: it may now build its own sandbox, and still has this machine's network.
+    way_out = _start_slirp(slirp, network) if slirp else None
+    _enter(network)
     _prohibit(barred)
     return way_out
+
+
+def _enter(namespace: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).setns(namespace, 0):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "setns")
+    os.close(namespace)
 
 
 def _own_addresses() -> set[str]:
@@ -47,14 +52,17 @@ def _own_addresses() -> set[str]:
         for addresses in psutil.net_if_addrs().values()
         for each in addresses
         if each.family == socket.AF_INET and not each.address.startswith("127.")
-    } - {RESOLVER, f"{_SLIRP_NETWORK}2"}
+    } - {RESOLVER, _GATEWAY}
 
 
-def _start_slirp(program: str, owner: int, network: int) -> subprocess.Popen[bytes]:
+def _start_slirp(program: str, network: int) -> subprocess.Popen[bytes]:
     ready, its_ready = os.pipe()
     its_exit, _ = os.pipe()  # The other end closes with this process, and ends it.
     options = [f"--ready-fd={its_ready}", f"--exit-fd={its_exit}"]
-    options += [f"--userns-path=/proc/self/fd/{owner}", f"/proc/self/fd/{network}", "tap0"]
+    # Its sandbox has only these two, and it must read which resolver to ask.
+    if os.path.realpath("/etc/resolv.conf").startswith(("/etc/", "/run/")):
+        options.append("--enable-sandbox")
+    options += [f"/proc/self/fd/{network}", "tap0"]
     with open(
         os.memfd_create("slirp", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC), "w+", errors="replace"
     ) as said:
@@ -63,7 +71,7 @@ def _start_slirp(program: str, owner: int, network: int) -> subprocess.Popen[byt
             env={},
             stdout=subprocess.DEVNULL,
             stderr=said,
-            pass_fds=[owner, network, its_ready, its_exit],
+            pass_fds=[network, its_ready, its_exit],
             start_new_session=True,
         )
         os.close(its_ready)
