@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import harness
+import hotseat
 from harness.island import NOBODY
 from harness.jails import jail_env
 
@@ -18,7 +19,8 @@ IS_ROOT = os.getuid() == 0
 
 @pytest.fixture(scope="module")
 def seen():
-    env = os.environ | jail_env() | {"PYTHONPATH": str(Path(harness.__file__).parents[1])}
+    sources = [str(Path(package.__file__).parents[1]) for package in (harness, hotseat)]
+    env = os.environ | jail_env() | {"PYTHONPATH": os.pathsep.join(sources)}
     env["PATH"] += ":/usr/sbin:/sbin"
     unshare = ["unshare", "--net", "--mount", *([] if IS_ROOT else ["--map-root-user"])]
     with tempfile.TemporaryDirectory(prefix="hotseat-") as folder:

@@ -43,7 +43,7 @@ def _host(setup: Setup, inmate: Inmate, control: socket.socket) -> None:
     if resumable := inmate["memory_snapshots"]:
         from hotseat.runtime.memory.supervisor import supervise
 
-        control = supervise(control, listener, jail.MEMORY, jail.CRIU, preload=setup["preload"])
+        control = supervise(control, listener, jail.MEMORY, jail.CRIU)
 
     from hotseat.runtime.host import Host
 
