@@ -35,3 +35,6 @@ def test_a_seats_processes_move_from_pod_to_pod_and_have_no_capability(hotseat, 
     command("fork", "--to", "copy")
     code = "x, open('file').read(), os.environ['HOTSEAT_TENANT']"
     assert ask(code, "file.write('b'); file.flush()", "copy") == ((42, "ab", "copy"), "restored")
+    assert ask("x") == (42, "restored")
+    before = count()
+    until(lambda: count() > before)

@@ -10,10 +10,10 @@ from harness.manifests import APPS, function
 
 # For a test that may be the first to need CRIU, which then is fetched and compiled.
 BUILD_SECONDS = 900
-# A daemon that has lost its parent. It has the count only in memory, and its output in /tmp.
+# A daemon without its parent and its session's leader. It counts in memory, and prints into /tmp.
 COUNTER = (
-    "(i=0; while :; do i=$((i+1)); echo $i; echo $i >/tmp/next; mv /tmp/next /tmp/count; "
-    "sleep 0.05; done >/tmp/counted 2>&1 </dev/null &)"
+    "setsid sh -c 'i=0; while :; do i=$((i+1)); echo $i; echo $i >/tmp/next; "
+    "mv /tmp/next /tmp/count; sleep 0.05; done >/tmp/counted 2>&1 </dev/null &'"
 )
 
 

@@ -16,6 +16,9 @@ from hotseat.wire.control import InstanceFolder
 from hotseat.wire.memory import boot
 
 
+REST = {"outputs": [], "root": 300, "runtime": 301}
+
+
 class Blobs(dict):
     async def push(self, layer, data):
         self[layer.digest] = data
@@ -90,7 +93,7 @@ def test_a_dump_counts_only_with_a_record_from_this_boot(path, folder):
     os.mkfifo(record)
     assert folder.left().lost
     record.unlink()
-    record.write_text(json.dumps({"facts": {}, "boot": "another", "outputs": []}))
+    record.write_text(json.dumps({"facts": {}, "boot": "another", **REST}))
     assert "went down" in folder.left().lost
-    record.write_text(json.dumps({"facts": {"cpu": "x" * 5000}, "boot": boot(), "outputs": []}))
+    record.write_text(json.dumps({"facts": {"cpu": "x" * 5000}, "boot": boot(), **REST}))
     assert folder.left() == ({"cpu": "x" * 500}, None)

@@ -28,9 +28,7 @@ def main() -> None:
         from hotseat.runtime.memory.supervisor import supervise
 
         folder = os.path.join(setup["folder"], memory.FOLDER)
-        control = supervise(
-            control, listener, folder, "criu", preload=setup["preload"], shares_pids=True
-        )
+        control = supervise(control, listener, folder, "criu", shares_pids=True)
 
     from hotseat.runtime.host import Host
     from hotseat.runtime.instance import preload, unbuffer_output

@@ -42,6 +42,8 @@ class Record(TypedDict):
     facts: dict[str, str]
     boot: str  # the images are not synced, so they count only until the machine goes down
     outputs: list[str]  # CRIU's names for standard output and error
+    root: int
+    runtime: int
 
 
 class Reassignment(Assignment):

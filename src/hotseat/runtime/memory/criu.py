@@ -46,7 +46,7 @@ def dump(criu: str, root: int, images: str, seconds: float) -> None:
 
 
 class Restorer:
-    """Waits from before the tree is started, so that its own pid is none that the images need."""
+    """A CRIU that has its pid already, and waits for its images."""
 
     def __init__(self, criu: str, images: str) -> None:
         self._images = images
@@ -54,7 +54,6 @@ class Restorer:
         command = _command(criu, "restore", images)
         command += ["--restore-detached", f"--pidfile={os.path.join(images, _PID_FILE)}"]
         self._process = _start(["/bin/sh", "-c", _STANDBY, "criu", *command], self._outputs)
-        self.pid = self._process.pid
         for descriptor in self._outputs:
             os.close(descriptor)
 
@@ -65,10 +64,6 @@ class Restorer:
         _finish(self._process, self._images, _RESTORE_SECONDS, " ".join(options) + "\n")
         with open(os.path.join(self._images, _PID_FILE)) as file:
             return int(file.read())
-
-    def dismiss(self) -> None:
-        if self._process.returncode is None:
-            self._process.communicate()
 
 
 def _command(criu: str, action: str, images: str) -> list[str]:

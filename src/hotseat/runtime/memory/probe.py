@@ -5,6 +5,7 @@ import shutil
 import socket
 
 from hotseat.runtime.memory import criu, tree
+from hotseat.runtime.memory.holder import Holder
 
 _SECONDS = 30
 _ALIVE = b"alive"
@@ -21,7 +22,7 @@ def round_trip(program: str, images: str) -> None:
         _call(address)
         criu.dump(program, pid, images, _SECONDS)
         tree.end_descendants()
-        criu.Restorer(program, images).restore(criu.outputs())
+        Holder(program, images).restore(criu.outputs(), pid)
         _call(address)
     finally:
         tree.end_descendants()
@@ -30,6 +31,7 @@ def round_trip(program: str, images: str) -> None:
 
 def _serve(listener: socket.socket) -> None:
     try:
+        tree.renounce()
         while True:
             with listener.accept()[0] as connection:
                 connection.sendall(_ALIVE)

@@ -11,20 +11,20 @@ import shutil
 import signal
 import socket
 import sys
-from collections.abc import Collection
 from typing import Any, NoReturn
 
+from hotseat.runtime import resuming
 from hotseat.runtime.memory import criu, door, facts, probe, temporary, tree
+from hotseat.runtime.memory.holder import Holder
 from hotseat.wire import control, memory
 from hotseat.wire.memory import Order, Outcome, Reassignment, Record
 
-# A restore needs every saved pid free. Linux never wraps round to below this one, so what is not
-# saved starts there.
+# A restore needs every saved pid free. Linux never wraps round to below the second of these, so a
+# holder's pid is in the images only if one of them was the root.
+_FIRST_HOLDER_PID = 280
 _FIRST_PID = 300
 # A pod's agent shares the pids, and starts threads while it unpacks. They get those up to here.
 _FIRST_SERVING_PID = 400
-# CRIU restores an orphan's session only under the root. This runtime adopts orphans, so it is that.
-_SANDBOX = "hotseat.runtime.sandbox.app"
 _PAUSE_SECONDS = 12
 _DUMP_SECONDS = 600
 _RESUME_SECONDS = 20
@@ -37,7 +37,6 @@ def supervise(
     folder: str,
     program: str,
     *,
-    preload: Collection[str] = (),
     shares_pids: bool = False,
 ) -> socket.socket:
     """Returns only in the runtime's process, with the control socket that it is to use."""
@@ -55,7 +54,7 @@ def supervise(
         )
         os._exit(1)
     try:
-        _Supervisor(listener, folder, program, shares_pids, _SANDBOX in preload).run(control_socket)
+        _Supervisor(listener, folder, program, shares_pids).run(control_socket)
     except _InRuntime as forked:
         return forked.door
 
@@ -69,17 +68,18 @@ class _InRuntime(BaseException):
 
 class _Supervisor:
     _root: int
+    _runtime: int
 
     def __init__(
-        self, listener: socket.socket, folder: str, program: str, shares_pids: bool, reaps: bool
+        self, listener: socket.socket, folder: str, program: str, shares_pids: bool
     ) -> None:
         self._listener = listener
         self._folder = folder
         self._program = program
         self._shares_pids = shares_pids
-        self._reaps = reaps
         self._facts = facts.of_machine()
-        self._restorer = criu.Restorer(program, self._path(memory.ARRIVING))
+        tree.skip_pids(_FIRST_HOLDER_PID)
+        self._holders = [Holder(program, self._path(memory.ARRIVING)) for _ in range(2)]
 
     def run(self, control_socket: socket.socket) -> NoReturn:
         tree.skip_pids(_FIRST_PID)
@@ -93,14 +93,15 @@ class _Supervisor:
         with agent, contextlib.suppress(OSError):
             agent.sendall(answer)
         self._listener.close()
-        self._restorer.dismiss()
+        for holder in self._holders:
+            holder.dismiss()
         shutil.rmtree(self._path(memory.ARRIVING), ignore_errors=True)
 
         self._await_sigterm()
         if order and self._leave():
             os._exit(0)
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._root, signal.SIGTERM)
+            os.killpg(self._runtime, signal.SIGTERM)
         if order:
             with contextlib.suppress(OSError):
                 door.knock(door.STOP, _PAUSE_SECONDS)
@@ -109,11 +110,10 @@ class _Supervisor:
     def _start_runtime(self) -> None:
         its_door = door.open_door()
         kept = its_door.fileno(), self._listener.fileno()
-        self._root = tree.fork_apart(kept)
-        if not self._root:
-            if not self._reaps:
-                tree.fork_under_root(kept)
+        if (pids := tree.fork_under_root(kept)) is None:
+            resuming.hold()
             raise _InRuntime(its_door)
+        self._root, self._runtime = pids
         its_door.close()
 
     def _await_assignment(self, listener: socket.socket) -> tuple[Reassignment, socket.socket]:
@@ -157,18 +157,19 @@ class _Supervisor:
             record: Record = self._read(memory.ARRIVING, memory.RECORD)
             if difference := facts.difference(record["facts"], self._facts):
                 return difference
+            holder = next(each for each in self._holders if each.pid != record["root"])
         except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
             return "its record cannot be read"
-        tree.end_descendants(spare=self._restorer.pid)
+        tree.end_descendants(spare=holder.pid)
         try:
             temporary.unpack(self._path(memory.ARRIVING))
-            self._root = self._restorer.restore(record["outputs"])
+            self._root, self._runtime = holder.pid, record["runtime"]
+            holder.restore(record["outputs"], self._runtime)
             _require(door.knock(assignment, _RESUME_SECONDS, self._listener))
         except Exception as error:  # Whatever the images hold, the seat wakes.
             lost = _cause(error, "resume")
         else:
             return None
-        self._restorer.dismiss()
         tree.end_descendants()
         self._start_runtime()
         return lost
@@ -191,7 +192,13 @@ class _Supervisor:
             criu.dump(self._program, self._root, images, _DUMP_SECONDS)
             ended = True
             temporary.pack(images)
-            record = Record(facts=self._facts, boot=memory.boot(), outputs=criu.outputs())
+            record = Record(
+                facts=self._facts,
+                boot=memory.boot(),
+                outputs=criu.outputs(),
+                root=self._root,
+                runtime=self._runtime,
+            )
             self._write(control.encode(record), memory.LEAVING, memory.RECORD)
         except Exception as error:
             shutil.rmtree(images, ignore_errors=True)  # The files may need the room.

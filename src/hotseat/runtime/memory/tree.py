@@ -38,19 +38,22 @@ def skip_pids(first: int) -> None:
 
 
 def fork_apart(keep: Collection[int]) -> int:
-    """As `os.fork`. The child has its own session, no capability, and only these descriptors
-    besides its output."""
+    """As `os.fork`. The child has its own session, its output, and only these descriptors."""
     sys.stdout.flush()
     sys.stderr.flush()
     if pid := os.fork():
         return pid
     os.setsid()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    let_go(set(map(int, os.listdir("/proc/self/fd"))) - {1, 2, *keep})
+    return 0
+
+
+def renounce() -> None:
+    """Give up every capability, and every way to gain one."""
     _check(_libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
     header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
     _check(_libc.capset(header, nothing))
-    let_go(set(map(int, os.listdir("/proc/self/fd"))) - {1, 2, *keep})
-    return 0
 
 
 def let_go(descriptors: Collection[int]) -> None:
@@ -62,17 +65,29 @@ def let_go(descriptors: Collection[int]) -> None:
     os.close(null)
 
 
-def fork_under_root(keep: Collection[int]) -> None:
-    """Returns in a child. This process stays as the parent of every orphan, so that one tree
-    holds them all, and ends with that child."""
+def fork_under_root(keep: Collection[int]) -> tuple[int, int] | None:
+    """The pids of a new root and of its child, or None in that child. Neither has a capability."""
+    reader, writer = os.pipe()
+    if root := fork_apart([*keep, writer]):
+        os.close(writer)
+        with open(reader, "rb") as told:
+            return root, int(told.read())
+    renounce()
     adopt_orphans()
-    if child := os.fork():
-        let_go(keep)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        while (ended := os.wait())[0] != child:
-            pass
-        exit_like(ended[1])
+    if child := fork_apart(keep):
+        os.write(writer, b"%d" % child)
+        let_go([*keep, writer])
+        reap_until(child)
+    return None
+
+
+def reap_until(child: int) -> NoReturn:
+    """As the parent of every orphan, so that one tree holds them all."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while (ended := os.wait())[0] != child:
+        pass
+    exit_like(ended[1])
 
 
 def exit_like(status: int) -> NoReturn:
