@@ -103,8 +103,8 @@ class Warm(Value, frozen=True, kw_only=True):
 
 
 class Resources(Value, frozen=True, kw_only=True):
-    cpu: Annotated[Quantity | None, doc("Not enforced on one machine.")] = None
-    memory: Annotated[Quantity | None, doc("Not enforced on one machine.")] = None
+    cpu: Annotated[Quantity | None, doc("On one machine: only under `bubblewrap`.")] = None
+    memory: Annotated[Quantity | None, doc("On one machine: only under `bubblewrap`.")] = None
 
 
 class PoolSpec(Value, frozen=True, kw_only=True):

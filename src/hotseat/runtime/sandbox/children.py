@@ -9,6 +9,8 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 
+from hotseat.runtime import resuming
+
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 # Every descendant inherits it, and Linux has not enforced it since 2.4.
@@ -22,7 +24,7 @@ _awaited: dict[int, Callable[[int], None]] = {}
 
 def adopt_orphans() -> None:
     """A daemon then stays in this tree, where ports, stopping and a memory snapshot look for it."""
-    if _prctl:
+    if _prctl and not resuming.is_held():
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     loop = asyncio.get_running_loop()
     # uvloop refuses a handler for this one, and asyncio's subprocesses hold pidfds or threads.
@@ -72,13 +74,14 @@ def descendants(chosen: Callable[[int], bool] = lambda _: True) -> set[int]:
                 if state not in b"ZX":
                     below.setdefault(int(parent), []).append(int(name))
     found = set()
-    unvisited = [(pid, False) for pid in below.pop(os.getpid(), ())]
+    top = os.getppid() if resuming.is_held() else os.getpid()
+    unvisited = [(pid, False) for pid in below.pop(top, ())]
     while unvisited:
         pid, inherited = unvisited.pop()
         if inherited or chosen(pid):
             found.add(pid)
         unvisited += [(child, pid in found) for child in below.pop(pid, ())]
-    return found
+    return found - {os.getpid()}
 
 
 def kill_tree(leader: int, badge: int) -> None:
