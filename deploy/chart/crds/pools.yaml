@@ -127,12 +127,12 @@ spec:
                 type: object
                 properties:
                   cpu:
-                    description: Not enforced on one machine.
+                    description: 'On one machine: only under `bubblewrap`.'
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(m|[kMGT]|[KMGT]i)?$
                     minimum: 0
                   memory:
-                    description: Not enforced on one machine.
+                    description: 'On one machine: only under `bubblewrap`.'
                     x-kubernetes-preserve-unknown-fields: true
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)(m|[kMGT]|[KMGT]i)?$
                     minimum: 0
