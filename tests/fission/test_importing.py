@@ -154,3 +154,54 @@ def test_everything_that_is_left_out_is_listed(imported):
 def test_input_that_cannot_be_read_is_refused_with_its_place(imported, resources, message):
     with pytest.raises(InvalidInput, match=message):
         imported(*resources)
+
+
+def test_an_environments_settings_merge_wherever_they_are_given(imported):
+    own = {"name": "py", "env": [{"name": "A", "value": "old"}, {"name": "B", "value": "b"}]}
+    runtime = {
+        "image": "env:1",
+        "container": {
+            "env": [{"name": "A", "value": "a"}],
+            "resources": {"requests": {"cpu": "1"}},
+        },
+        "podspec": {"securityContext": {"fsGroup": 5}, "containers": [own, {"name": "fetcher"}]},
+    }
+    resources = {"requests": {"memory": "1Gi"}}
+
+    (pool,), notes = imported(environment(runtime=runtime, resources=resources))
+
+    assert pool["env"] == {"A": "a", "B": "b"}
+    assert pool["podTemplate"]["spec"] == {
+        "securityContext": {"runAsUser": 65532, "fsGroup": 5},
+        "containers": [{"name": "app", "resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}],
+    }
+    assert any("sidecar" in note for note in notes)
+
+
+def test_a_copied_pool_does_not_take_the_place_of_another(imported):
+    namesake = resource(
+        "Environment", "py-default", "shop", version=2, runtime={"image": "other:1"}
+    )
+
+    specs, _ = imported(environment(), namesake, package(), function("shop"))
+
+    assert sorted(spec["image"] for spec in specs if "image" in spec) == [
+        "env:1",
+        "env:1",
+        "other:1",
+    ]
+    assert specs[-1]["pool"].startswith("py-default-")
+
+
+def test_a_glob_takes_hidden_files_and_names_those_that_stay_out(imported, tmp_path):
+    (tmp_path / "shop").mkdir()
+    for name in ("a.py", ".config.json", ".env"):
+        (tmp_path / "shop" / name).touch()
+    upload = {"kind": "ArchiveUploadSpec", "name": "shop", "include": ["shop/*"]}
+
+    (_, hello), notes = imported(
+        environment(), upload, package(type="url", url="archive://shop"), function()
+    )
+
+    assert hello["code"] == {"path": "shop"}
+    assert any(".env" in note for note in notes)

@@ -15,7 +15,6 @@ from hotseat.snapshots.stores.protocol import Layer
 from hotseat.wire.control import InstanceFolder
 from hotseat.wire.memory import boot
 
-
 REST = {"outputs": [], "root": 300, "runtime": 301}
 
 

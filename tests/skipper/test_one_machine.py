@@ -1,3 +1,4 @@
+import itertools
 import signal
 import sys
 from datetime import datetime, timedelta
@@ -190,3 +191,16 @@ def test_a_key_that_is_none_is_refused_at_start(up):
     )
 
     assert "not an unencrypted Ed25519 private key" in refusal.stderr
+
+
+def test_tenants_whose_metadata_is_refused_lock_out_no_other(server):
+    server.apply(skipper_pool("picky"))
+    numbers = itertools.count()
+    picky = {"deployment": "picky", "metadata": "answer 403"}
+
+    with Traffic(lambda _: call(server, tenant=f"bad-{next(numbers)}", **picky).status, 1) as bad:
+        until(lambda: len(bad.answers) >= 5)
+        good = call(server, deployment="picky", tenant="good")
+
+    assert set(bad.answers) == {502}
+    assert good.status == 200

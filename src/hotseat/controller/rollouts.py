@@ -182,9 +182,9 @@ class Rollouts:
         trouble = self._trouble(key, version) or _Trouble(failure, note.pool_revision)
         self._rollouts[key].troubles[version.revision] = trouble
         trouble.failure = failure
-        if len(trouble.tenants) < _TENANTS_TO_BLAME_VERSION:
+        if len(trouble.tenants) < _TENANTS_TO_BLAME_VERSION and not note.on_terms:
             trouble.tenants.add(seat.tenant)
-        if len(trouble.tenants) == _TENANTS_TO_BLAME_VERSION:
+        if len(trouble.tenants) == _TENANTS_TO_BLAME_VERSION and not note.on_terms:
             trouble.backoff = trouble.backoff.after_failure(monotonic())
         if not version.started:
             self._announce(key)

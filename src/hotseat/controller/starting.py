@@ -177,12 +177,13 @@ class Starter:
                 pool_revision=attempt.option.pool_revision,
                 summary=failure.summary,
                 detail=failure.detail,
+                on_terms=attempt.option.terms is not None,
             )
         )
         if failure.summary != before:
             kept = (
                 "; the last good version keeps serving"
-                if attempt.replacing or seat.restarting
+                if attempt.replacing or (seat.restarting and not attempt.option.terms)
                 else ""
             )
             message = f"cannot start: {failure.summary}{kept}\n{failure.detail}".rstrip()

@@ -15,7 +15,7 @@ from typing import Any
 MAX_STEPS = 20_000
 
 _MAX_PROGRAM = 2000
-_NAME = re.compile(r"[A-Za-z0-9_]+")
+_NAME = re.compile(r"[-A-Za-z0-9_]+")
 _SEGMENT = "[^/]+"
 _parser: Any = importlib.import_module("re._parser")
 _compiler: Any = importlib.import_module("re._compiler")

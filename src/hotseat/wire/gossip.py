@@ -39,6 +39,7 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True):
     pool_revision: str
     summary: str
     detail: str
+    on_terms: bool = False  # which its callers chose, so it says nothing of other seats
 
 
 class Settle(msgspec.Struct, frozen=True, kw_only=True):

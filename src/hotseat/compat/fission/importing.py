@@ -13,6 +13,7 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import Key
 from hotseat.model.resources import API_VERSION
 from hotseat.model.text import visible
+from hotseat.model.values import fingerprint
 
 Json = dict[str, Any]
 
@@ -49,6 +50,7 @@ class _Import:
         self._of: dict[str, dict[Key, Source]] = {kind: {} for kind in _KINDS}
         self._used: set[Source] = set()
         self._pools: dict[Key, Json] = {}
+        self._copied: dict[Key, Key] = {}
         self._functions: dict[Key, Json] = {}
         self._members: dict[Key, list[Source]] = defaultdict(list)
         for source in sources:
@@ -107,6 +109,11 @@ class _Import:
         if environment.namespace == namespace or environment not in self._pools:
             return Key(namespace, environment.name)
         key = Key(namespace, f"{environment.name}-{environment.namespace}"[:63].rstrip("-"))
+        if (
+            key in self._of["Environment"]
+            or self._copied.setdefault(key, environment) != environment
+        ):
+            key = Key(namespace, f"{key.name[:50].rstrip('-')}-{fingerprint(*environment)}")
         pool = self._pools[environment]
         metadata = pool["metadata"] | {"name": key.name, "namespace": namespace}
         self._pools.setdefault(key, pool | {"metadata": metadata})

@@ -90,10 +90,13 @@ def _files(upload: Source) -> Json | None:
     if len(found) == 1 and (only := min(found)).is_file():
         return {"path": os.path.relpath(only)}
     folder = folders.pop()
+    if skipped := sorted(path.name for path in found if path.name in DEFAULT_EXCLUDE):
+        top.note("include", f"matches {', '.join(skipped)}, which code.exclude leaves out")
     others = [f"/{glob.escape(p.name)}" for p in sorted(folder.iterdir()) if p not in found]
     exclude = {"exclude": [*DEFAULT_EXCLUDE, *others]} if others else {}
     return {"path": os.path.relpath(folder), **exclude}
 
 
 def _matches(root: Path, pattern: str) -> list[Path]:
-    return [Path(os.path.abspath(root / name)) for name in glob.glob(pattern, root_dir=root)]
+    names = glob.glob(pattern, root_dir=root, include_hidden=True)
+    return [Path(os.path.abspath(root / name)) for name in names]

@@ -40,16 +40,20 @@ def pool_spec(environment: Source) -> Json:
     for container in podspec.parts("containers"):
         if container.text("name") == environment.key.name:
             app = container.rest()
+        elif container.text("name") == "fetcher":
+            container.rest()
+            container.note("", "is left out: it is for Fission's own sidecar, which does not run")
         else:
             others.append({"name": container.text("name"), **container.rest()})
     runtime.part("container").skip("name")
-    app |= {name: value for name, value in runtime.part("container").rest().items() if value}
+    given = {name: value for name, value in runtime.part("container").rest().items() if value}
+    app = _merged(app, given)
     if resources := spec.part("resources").rest():
-        app["resources"] = resources
+        app = _merged(app, {"resources": resources})
     image = app.pop("image", "") or runtime.text("image")
     runtime.skip("image")
     env = _take_variables(app)
-    pod = {"securityContext": {"runAsUser": _USER}} | podspec.rest()
+    pod = _merged({"securityContext": {"runAsUser": _USER}}, podspec.rest())
     if containers := [{"name": "app", **app}] * bool(app) + others:
         pod["containers"] = containers
     if secret := spec.text("imagepullsecret"):
@@ -62,6 +66,23 @@ def pool_spec(environment: Source) -> Json:
         "maxInstances": size + _MOST_PODS,
         "podTemplate": {"spec": pod},
     }
+
+
+def _merged(under: Json, over: Json) -> Json:
+    """Mappings merge, and so do lists of mappings, in which an entry replaces one of its name."""
+    merged = under | over
+    for field in under.keys() & over.keys():
+        old, new = under[field], over[field]
+        if isinstance(old, dict) and isinstance(new, dict):
+            merged[field] = _merged(old, new)
+        elif _is_list_of_mappings(old) and _is_list_of_mappings(new):
+            names = [entry["name"] for entry in new if "name" in entry]
+            merged[field] = [entry for entry in old if entry.get("name") not in names] + new
+    return merged
+
+
+def _is_list_of_mappings(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(entry, dict) for entry in value)
 
 
 def _take_variables(container: Json) -> dict[str, str]:
