@@ -18,6 +18,7 @@ from harness.jails import (
     reading,
     writing,
 )
+from harness.skipper import SERVER as SKIPPER_SERVER, key_pair
 
 RUNTIMES = ("python", "exec", "http")
 
@@ -156,3 +157,26 @@ def test_a_working_folder_that_is_the_home_is_refused(server):
     answer = server.call(tenant="acme", function="at-home")
     assert (answer.status, answer.error) == (502, "start-failed")
     assert "the whole home folder" in server.ready("pools", "at-home")["message"]
+
+
+def test_the_secrets_that_up_was_given_read_as_empty_in_a_working_folder(up):
+    private, public = key_pair()
+    secrets = {"key.pem": private, ".env": "KEY=private", "docker/config.json": "{}"}
+    verifying, served = inmates("python", name="verifying")
+    verifying["spec"] |= {
+        "runtime": "skipper",
+        "command": [sys.executable, "skipper.py"],
+        "env": {"HOST": "127.0.0.1", "PUBLIC_KEY_FILE": ".hotseat/skipper-public-key.pem"},
+    }
+    server = up(
+        *(*inmates("http", "none"), *inmates("http"), verifying, served),
+        arguments=["--skipper-key", "key.pem"],
+        env=jail_env() | {"DOCKER_CONFIG": "docker"},
+        files=SERVER | secrets | {"skipper.py": SKIPPER_SERVER.read_text()},
+    )
+    for name, text in secrets.items():
+        assert inside(server, "http-none", reading(name)) == text
+        assert inside(server, "http-bubblewrap", reading(name)) == ""
+    assert (server.state / "skipper-public-key.pem").read_text() == public
+    answer = server.call(tenant="acme", function="verifying", method="POST")
+    assert answer.json["claims"]["sub"] == "acme"

@@ -73,7 +73,9 @@ def up(
     site = _registry_site(registry, registry_config, registry_ca) if registry else None
     if Path("-") in paths:
         raise InvalidInput('"up" reads files; for standard input use "hotseat apply -f -"')
-    folder = StateFolder(state_dir)
+    folder = StateFolder(
+        state_dir, [*filter(None, (skipper_key, registry_config)), _docker_config()]
+    )
     defaults = [path for path in map(Path, _DEFAULT_MANIFESTS) if path.exists()]
     project = Project(paths or defaults[:1], folder.root)
     project.read()
@@ -116,10 +118,14 @@ def up(
         uvloop.run(embedded.run())
 
 
+def _docker_config() -> Path:
+    return Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
+
+
 def _registry_site(url: str, config: Path | None, ca: Path | None) -> "RegistrySite":
     from hotseat.snapshots.vault import RegistrySite
 
-    usual = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
+    usual = _docker_config()
     config = config or (usual if os.path.isfile(usual) else None)
     try:
         logins, authority = (path.read_bytes() if path else None for path in (config, ca))

@@ -57,7 +57,7 @@ class LocalInstances:
         self._cache: Cache[Key, Instance] = Cache()
         self._processes: dict[Key, Process] = {}
         self._lives: dict[Key, asyncio.Task[None]] = {}
-        self._launchers = Launchers(folder.root, self._logs)
+        self._launchers = Launchers(folder, self._logs)
         self._gates = Gates(ports, self._logs.unclaimed_path(Key("hotseat", "gates.parent")))
         self._gate_openings: dict[Key, asyncio.Task[None]] = {}
         self._transfers = Transfers()

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Collection
-from pathlib import Path
 
 from hotseat.backends.local.jail.jails import Jails
 from hotseat.backends.local.launcher import Launcher
 from hotseat.backends.local.logs import Logs
+from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key
@@ -15,7 +15,7 @@ from hotseat.wire.control import InstanceFolder, Launch
 
 
 class Launchers:
-    def __init__(self, state: Path, logs: Logs) -> None:
+    def __init__(self, state: StateFolder, logs: Logs) -> None:
         self._logs = logs
         self._launchers: dict[Key, dict[str, Launcher]] = {}
         self._jails = Jails(state, logs.unclaimed_path(Key("hotseat", "wardens.parent")))

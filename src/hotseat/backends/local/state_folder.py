@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,7 +31,9 @@ class Announcement(msgspec.Struct, frozen=True):
 
 
 class StateFolder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, secrets_elsewhere: Sequence[Path] = ()) -> None:
+        """`secrets_elsewhere` are files that a jail must see no more than this folder."""
+        self.secrets_elsewhere = [Path(os.path.abspath(path)) for path in secrets_elsewhere]
         self.root = Path(os.path.abspath(root))
         self.database = self.root / "hotseat.db"
         self.instances = self.root / "instances"
@@ -41,6 +43,7 @@ class StateFolder:
         self.snapshots = self.root / "snapshots"
         self.workspaces = self.root / "workspaces"
         self.set_aside = self.root / "set-aside"
+        self.skipper_public_key = self.root / "skipper-public-key.pem"
         self._server = self.root / "server.json"
         self._token = self.root / "token"
 

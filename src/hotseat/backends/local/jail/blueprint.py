@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ from hotseat.backends.local.interpreters import Interpreter, interpreter_of
 from hotseat.backends.local.jail.limits import limits_of
 from hotseat.backends.local.jail.network import RESOLVER
 from hotseat.backends.local.jail.plan import PLAN_VARIABLE, Plan
-from hotseat.backends.local.jail.view import holds_a_home, read_only_view
+from hotseat.backends.local.jail.view import View, holds_a_home, read_only_view
 from hotseat.backends.local.jail.weighing import SCRATCH
+from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.errors import StartFailed
 from hotseat.model.resources import Network, PoolSpec, Runtime
 from hotseat.wire import jail
@@ -39,11 +41,13 @@ class Blueprint(NamedTuple):
     spec: PoolSpec
     plan: Plan
     env: dict[str, str]
+    view: View
 
-    def build(self, outside: Launch) -> Launch:
+    def build(self, outside: Launch, secrets: Sequence[Path]) -> Launch:
         """Make one jail's files, and give the launch of its warden. Raises OSError."""
         folder, inside = InstanceFolder(outside["folder"]), jail.INSIDE
         options = [*self.plan["options"], *self._own_files(folder)]
+        options += [*self._masks(folder, secrets), *self.view.seals]
         options += ["--remount-ro", "/dev", "--remount-ro", "/", "--clearenv"]
         env = {
             **self.env,
@@ -57,6 +61,14 @@ class Blueprint(NamedTuple):
         options += ["--chdir", cwd.get(outside["cwd"], outside["cwd"])]
         plan = json.dumps({**self.plan, "options": options})
         return {**outside, "env": {PLAN_VARIABLE: plan}, "cwd": "/"}
+
+    def _masks(self, folder: InstanceFolder, secrets: Sequence[Path]) -> list[str]:
+        """An empty file over each secret that would show."""
+        (empty := Path(folder.jail, "empty")).touch()
+        dotenvs = [Path(working, ".env") for working in _working_folder(self.spec)]
+        real = {Path(os.path.realpath(path)) for path in (*secrets, *dotenvs)}
+        seen = (path for path in real if self.view.shows(path) and os.path.isfile(path))
+        return [word for path in seen for word in ("--ro-bind", str(empty), str(path))]
 
     def _own_files(self, folder: InstanceFolder) -> list[str]:
         """Each is a mount of its own, which the tenant can neither rename nor reach out of."""
@@ -77,7 +89,7 @@ class Blueprint(NamedTuple):
         return options
 
 
-def draw(spec: PoolSpec, state: Path) -> Blueprint:
+def draw(spec: PoolSpec, state: StateFolder) -> Blueprint:
     """It blocks, and tries a jail out. Raises StartFailed."""
     bwrap, python = _find_bwrap(), interpreter_of(spec)
     slirp = _find_slirp() if spec.network is Network.OUTBOUND else None
@@ -88,7 +100,11 @@ def draw(spec: PoolSpec, state: Path) -> Blueprint:
         if limits["memory_bytes"] and "--size" in abilities:
             options += ["--size", str(limits["memory_bytes"])]
         options += ["--tmpfs", scratch]
-    options += read_only_view([*_files_of(python), *_working_folder(spec)], state)
+    view = read_only_view([*_files_of(python), *_working_folder(spec)], state.root)
+    options += view.options
+    if spec.runtime is Runtime.SKIPPER:
+        public_key = str(state.skipper_public_key.resolve())
+        options += ["--ro-bind-try", public_key, public_key]
     if spec.memory_snapshots:
         options += ["--ro-bind", find_criu(), jail.CRIU]
     _run(
@@ -105,7 +121,7 @@ def draw(spec: PoolSpec, state: Path) -> Blueprint:
         slirp=slirp,
         limits=limits,
     )
-    return Blueprint(spec, plan, python.env)
+    return Blueprint(spec, plan, python.env, view)
 
 
 def _find_bwrap() -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hotseat.backends.local.launcher import Launcher
+from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.keys import Key
 from hotseat.model.resources import PoolVersion
 from hotseat.wire.control import Launch
@@ -15,7 +16,7 @@ if TYPE_CHECKING:  # An installation without isolation never loads it.
 
 
 class Jails:
-    def __init__(self, state: Path, parent_log: Path) -> None:
+    def __init__(self, state: StateFolder, parent_log: Path) -> None:
         self._state = state
         self._parent_log = parent_log
         self._launcher: Launcher | None = None
@@ -33,7 +34,7 @@ class Jails:
             if (blueprint := self._blueprints.get((pool, version.revision))) is None:
                 blueprint = await asyncio.to_thread(draw, version.spec, self._state)
                 self._blueprints[pool, version.revision] = blueprint
-        return self._parent(), blueprint.build(launch)
+        return self._parent(), blueprint.build(launch, self._state.secrets_elsewhere)
 
     def prune(self, pool: Key, keep: Collection[str]) -> None:
         for owner, revision in list(self._blueprints):

@@ -5,6 +5,7 @@ import os
 import pwd
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 _MAX_LINKS = 40
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
@@ -31,7 +32,23 @@ def holds_a_home(path: str) -> bool:
     return real == Path("/") or any(home.is_relative_to(real) for home in homes())
 
 
-def read_only_view(wanted: Iterable[str], state: Path) -> list[str]:
+class View(NamedTuple):
+    """`seals` come last: nothing can be mounted in a hidden folder after them."""
+
+    options: list[str]
+    seals: list[str]
+    shown: set[Path]
+    hidden: set[Path]
+
+    def shows(self, real: Path) -> bool:
+        """By way of a folder above it."""
+        for above in real.parents:
+            if above in self.shown or above in self.hidden:
+                return above in self.shown
+        return False
+
+
+def read_only_view(wanted: Iterable[str], state: Path) -> View:
     """The system and the `wanted` paths, each where it is outside. Of the home only what is wanted
     shows, and of the state folder nothing."""
     settings = [path for name in _SETTINGS for path in glob.glob(f"/etc/{name}")]
@@ -40,24 +57,19 @@ def read_only_view(wanted: Iterable[str], state: Path) -> list[str]:
     real = {_follow(Path(path), links) for path in paths if os.path.exists(path)}
     shown = {path for path in real if not path.is_relative_to(state)}
     hidden = {path for path in (state, *homes()) if path.is_dir()} - shown
-
-    def is_seen(path: Path) -> bool:
-        """By way of a folder above it."""
-        return next((above in shown for above in path.parents if above in shown | hidden), False)
-
-    options, covers = [], []
+    options, seals, *_ = view = View([], [], shown, hidden)
     for path in sorted({*shown, *hidden, *links}, key=lambda path: path.parts):
         if path in hidden:
-            if is_seen(path):
+            if view.shows(path):
                 options += ["--tmpfs", str(path)]
-                covers += ["--remount-ro", str(path)]
-        elif is_seen(path) or path.is_relative_to(state):
+                seals += ["--remount-ro", str(path)]
+        elif view.shows(path) or path.is_relative_to(state):
             continue
         elif path in links:
             options += ["--symlink", links[path], str(path)]
         else:
             options += ["--ro-bind", str(path), str(path)]
-    return options + covers
+    return view
 
 
 def _follow(path: Path, links: dict[Path, str]) -> Path:
