@@ -136,8 +136,7 @@ async def _history(plane: ControlPlane, seat: SeatKey) -> History | None:
 
 def _admitting(plane: ControlPlane, seat: SeatKey) -> FunctionSpec:
     """For a seat that may be new: no request could reach one that its function does not take."""
-    spec = changes.require(plane.store, Function, seat.function).spec
-    assert isinstance(spec, FunctionSpec)
+    spec = plane.live.functions[changes.require(plane.store, Function, seat.function).key].spec
     if not spec.tenants.admits(seat.tenant):
         raise InvalidInput(
             f'function "{seat.function}" takes only tenants that match {spec.tenants.pattern}'

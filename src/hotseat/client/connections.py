@@ -68,6 +68,7 @@ class Connections:
         headers: Mapping[str, str],
         body: Body,
         timeout: float | None,
+        body_timeout: float | None = None,
     ) -> Iterator[http.client.HTTPResponse]:
         """Never sent twice. Leaving before the response's end closes the connection."""
         connection, line, response = self._take(), LINE.get() or Line(), None
@@ -79,9 +80,11 @@ class Connections:
                 connection.connect()
             assert connection.sock is not None
             connection.sock.settimeout(timeout)
-            with line.holding(connection.sock):
+            with line.holding(held := connection.sock):
                 all_sent = _send(connection, method, target, sent, body)
                 response = connection.getresponse()
+                if body_timeout and not response.isclosed():
+                    held.settimeout(body_timeout)
                 yield response
             whole = all_sent and response.isclosed() and not line.is_cut
         except _SourceFailed as failure:

@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import IO, Any
 
+from hotseat.backends.local.state_folder import StateFolder
 from hotseat.client.errors import NotFound
 from hotseat.client.results import Entry
 from hotseat.client.site import Door, flag
@@ -16,6 +17,8 @@ from hotseat.model.text import quoted
 
 _PIECE_BYTES = 1024 * 1024
 _MAX_READ_BYTES = 256 * 1024 * 1024
+# A sparse file of any size costs a tenant nothing.
+_MAX_DOWNLOAD_BYTES = 10 * 1024**3
 _MAX_ENTRIES = 1_000_000
 
 Entries = list[Entry]
@@ -91,21 +94,24 @@ class Files:
             with open(source, "rb") as file:
                 self.write(path, file, mode=stat.S_IMODE(os.fstat(file.fileno()).st_mode))
             return []
+        # It holds the admin token, and every other tenant's files.
+        if StateFolder(Path(source)).is_one():
+            return [str(source)]
         self.mkdir(path)
         skipped = []
         for each in sorted(Path(source).iterdir()):
-            # The state folder holds the admin token, and every other tenant's files.
-            own = each.resolve() == self._door.site.folder.root.resolve()
-            if own or each.is_symlink() or not (each.is_file() or each.is_dir()):
+            if each.is_symlink() or not (each.is_file() or each.is_dir()):
                 skipped.append(str(each))
             else:
                 skipped += self.upload(each, posixpath.join(path, each.name))
         return skipped
 
-    def download(self, path: str, target: LocalPath) -> Names:
-        """The reverse of `upload`. Nothing is written outside `target`."""
+    def download(
+        self, path: str, target: LocalPath, *, max_bytes: int = _MAX_DOWNLOAD_BYTES
+    ) -> Names:
+        """The reverse of `upload`. It writes nothing outside `target`, and at most `max_bytes`."""
         if (top := self.stat(path)).kind != "folder":
-            self._save(path, Path(target), top.mode)
+            self._save(path, Path(target), top.mode, max_bytes)
             return []
         root = Path(target).resolve()
         root.mkdir(parents=True, exist_ok=True)
@@ -119,22 +125,30 @@ class Files:
             elif entry.kind == "folder":
                 local.mkdir(exist_ok=True)
             else:
-                self._save(source, local, entry.mode)
+                max_bytes -= self._save(source, local, entry.mode, max_bytes)
         return skipped
 
-    def _save(self, path: str, target: Path, mode: int) -> None:
+    def _save(self, path: str, target: Path, mode: int, max_bytes: int) -> int:
         if target.exists() and not target.is_file():
             raise InvalidInput(f"{quoted(str(target))} exists, and is not a regular file")
         target.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(".partial", ".hotseat-", target.parent)
         try:
             with open(descriptor, "wb") as file:
-                file.writelines(self.stream(path))
+                for piece in self.stream(path):
+                    if file.tell() + len(piece) > max_bytes:
+                        raise InvalidInput(
+                            f"{quoted(path)} takes the download past its limit; "
+                            "take less, or raise the SDK's max_bytes"
+                        )
+                    file.write(piece)
+                size = file.tell()
                 os.fchmod(descriptor, mode & 0o755)
             os.replace(draft, target)
         except BaseException:
             os.unlink(draft)
             raise
+        return size
 
 
 def _entry(event: dict[str, Any]) -> Entry:

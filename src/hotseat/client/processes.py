@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 from hotseat.client.errors import Unreachable
 from hotseat.client.results import Chunk, Result
-from hotseat.client.site import Door, flag
+from hotseat.client.site import NOT_A_SANDBOX, Door, flag
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 
@@ -48,7 +48,7 @@ class Stream:
         for event in self._events:
             for stream in _STREAMS:
                 if stream in event:
-                    data = base64.b64decode(event[stream])
+                    data = _decoded(event[stream])
                     return Chunk(stream, data, self._decoders[stream].decode(data))
             if "truncated" in event:
                 self._end = event
@@ -64,6 +64,13 @@ class Stream:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+def _decoded(text: Any) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except (TypeError, ValueError):
+        raise Unreachable(NOT_A_SANDBOX) from None
 
 
 def gather(

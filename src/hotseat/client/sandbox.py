@@ -15,6 +15,9 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import SeatKey
 from hotseat.model.values import Duration
 
+# After a command's timeout, for the sandbox to say so.
+GRACE_SECONDS = 30
+
 _DEFAULT_SECONDS = 600
 _TRANSFER_SECONDS = 1800
 
@@ -65,7 +68,8 @@ class Sandbox:
             input.encode() if isinstance(input, str) else input
         ).decode()
         request["maxOutput"] = None if on_output else max_output
-        return gather(Stream(self._door.events("POST", "/run", request)), max_output, on_output)[0]
+        events = self._door.events("POST", "/run", request, timeout and timeout + GRACE_SECONDS)
+        return gather(Stream(events), max_output, on_output)[0]
 
     def stream(
         self,
@@ -80,7 +84,7 @@ class Sandbox:
         """All its output, as it comes. Closing the stream early ends the command."""
         request = _request(command, cwd, env, timeout, terminal)
         request["openInput"] = open_input or terminal is not None
-        events = self._door.events("POST", "/run", request)
+        events = self._door.events("POST", "/run", request, timeout and timeout + GRACE_SECONDS)
         return Stream(events, Process(self._door, next(events)))
 
     def start(
@@ -112,7 +116,9 @@ class Sandbox:
     ) -> PythonResult:
         """Run a cell in the persistent interpreter. An exception is a result, not an error."""
         request = {"code": code, "timeout": timeout, "maxOutput": None if on_output else max_output}
-        stream = Stream(self._door.events("POST", "/python", request))
+        # A cell may first wait for others.
+        within = timeout and timeout + self._site.timeout
+        stream = Stream(self._door.events("POST", "/python", request, within))
         printed, end = gather(stream, max_output, on_output)
         return PythonResult(
             value=end["value"],

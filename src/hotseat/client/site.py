@@ -4,9 +4,10 @@ import contextlib
 import functools
 import http.client
 import json
+import math
 import time
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.client.admin import Body
@@ -16,6 +17,7 @@ from hotseat.client.finding import find_admin, find_router
 from hotseat.model.keys import SeatKey
 
 TOKEN_HEADER = "X-Hotseat-Token"
+NOT_A_SANDBOX = 'the answer is not a sandbox\'s; has its pool "runtime: sandbox"?'
 
 _TOKEN_SECONDS = 3600
 _MAX_TOKENS = 10_000
@@ -35,16 +37,33 @@ class Site:
     ) -> None:
         self._api, self._token, self._router = api, token, router
         self.folder, self.timeout = folder, timeout
+        self._announced: int | None = None
         self._tokens: dict[SeatKey, tuple[str, float]] = {}
 
-    @functools.cached_property
+    @property
     def admin(self) -> KeptAdmin:
+        self._follow_restart()
+        return self._admin
+
+    @property
+    def router(self) -> Connections:
+        self._follow_restart()
+        return self._connections
+
+    @functools.cached_property
+    def _admin(self) -> KeptAdmin:
         return KeptAdmin(*find_admin(self._api, self._token, self.folder))
 
     @functools.cached_property
-    def router(self) -> Connections:
-        url = self._router or find_router(self.admin)
+    def _connections(self) -> Connections:
+        url = self._router or find_router(self._admin)
         return Connections((url if "://" in url else f"http://{url}").rstrip("/"))
+
+    def _follow_restart(self) -> None:
+        """The state folder's `up` may have other ports by now."""
+        if self._api is None and (announced := self.folder.announced_at()) != self._announced:
+            self._announced = announced
+            self.close()
 
     def token_for(self, seat: SeatKey) -> str:
         token, renew_at = self._tokens.get(seat, ("", 0))
@@ -57,9 +76,9 @@ class Site:
 
     def close(self) -> None:
         """A later call finds the servers anew."""
-        if admin := vars(self).pop("admin", None):
+        if admin := vars(self).pop("_admin", None):
             admin.connections.close()
-        if router := vars(self).pop("router", None):
+        if router := vars(self).pop("_connections", None):
             router.close()
 
 
@@ -79,6 +98,7 @@ class Door:
         body: Body | dict[str, Any] = None,
         *,
         patient: bool = False,
+        within: float | None = None,
         **query: str | None,
     ) -> Iterator[http.client.HTTPResponse]:
         """`patient` is for an answer that may rightly be silent for any time."""
@@ -89,7 +109,7 @@ class Door:
         target = with_query(f"/fn/{self.seat.function}{route}", query)
         sent = json.dumps(body).encode() if isinstance(body, dict) else body
         timeout = None if patient else self.site.timeout
-        with self.site.router.request(method, target, headers, sent, timeout) as response:
+        with self.site.router.request(method, target, headers, sent, timeout, within) as response:
             self.start = response.getheader("X-Hotseat-Start", self.start)
             if self.start != "reused":
                 self.memory = None
@@ -105,26 +125,42 @@ class Door:
             return _event(response.read(_MAX_EVENT_BYTES))
 
     def events(
-        self, method: str, route: str, body: dict[str, Any] | None = None, **query: Any
+        self,
+        method: str,
+        route: str,
+        body: dict[str, Any] | None = None,
+        within: float | None = None,
+        **query: Any,
     ) -> Generator[dict[str, Any], None, None]:
-        with self.open(method, route, body, **query) as response:
-            unread = b""
-            # Not `readline`, which takes a broken connection for the end.
-            while piece := response.read1(1 << 20):
+        """`within` bounds the time spent waiting for them, as a tenant can subvert its server."""
+        with self.open(method, route, body, within=within, **query) as response:
+            unread, left = b"", within or math.inf
+            while left > 0:
+                began = time.monotonic()
+                # Not `readline`, which takes a broken connection for the end.
+                if not (piece := response.read1(1 << 20)):
+                    return
+                left -= time.monotonic() - began
                 *lines, unread = (unread + piece).split(b"\n")
                 if len(unread) > _MAX_EVENT_BYTES:
                     raise Unreachable("the sandbox sent an event of over 32 MiB")
                 for event in map(_event, lines):
                     if "detail" in event:
-                        raise ApiError.of(event["code"], event["detail"])
+                        raise ApiError.of(str(event["code"]), str(event["detail"]))
                     yield event
+        raise Unreachable("the sandbox did not keep the timeout; hibernate or delete it")
+
+
+class _Event(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise Unreachable(NOT_A_SANDBOX)
 
 
 def _event(line: bytes) -> dict[str, Any]:
     with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(event := json.loads(line), dict):
+        if isinstance(event := json.loads(line, object_hook=_Event), dict):
             return event
-    raise Unreachable('the answer is not a sandbox\'s; has its pool "runtime: sandbox"?')
+    raise Unreachable(NOT_A_SANDBOX)
 
 
 def flag(value: bool) -> str | None:

@@ -115,6 +115,17 @@ class StateFolder:
         announcement = Announcement(api, router, pid, processes.started(pid) or "")
         _write_private(self._server, msgspec.json.encode(announcement))
 
+    def announced_at(self) -> int | None:
+        """Differs after each start of `up`."""
+        try:
+            return self._server.stat().st_mtime_ns
+        except OSError:
+            return None
+
+    def is_one(self) -> bool:
+        """Whether this folder is, or was, some installation's."""
+        return self.database.exists() and self.instances.is_dir()
+
     def running(self) -> Announcement | None:
         """What `up` announced, if it still runs: another program may have its ports by now."""
         try:

@@ -42,6 +42,8 @@ async def _pass_request(
 ) -> None:
     peer = h11.Connection(h11.CLIENT)
     headers.append((b"connection", b"close"))
+    sent = dict(call.scope["headers"])
+    prefix = sent.get(b"x-forwarded-prefix", b"") if sent[GRANT_HEADER].isdigit() else b""
     writer.write(
         peer.send(h11.Request(method=call.scope["method"], target=target, headers=headers))
     )
@@ -63,6 +65,7 @@ async def _pass_request(
             elif isinstance(event, h11.Response):
                 call.begun = True
                 kept = [header for header in event.headers if header[0] not in _NOT_RETURNED]
+                kept = [(k, _below(prefix, v) if k == b"location" else v) for k, v in kept]
                 start = {"type": "http.response.start", "status": event.status_code}
                 await call.send({**start, "headers": kept})
             elif isinstance(event, h11.Data):
@@ -72,6 +75,12 @@ async def _pass_request(
         await call.write(b"", last=True)
 
     await first_of(upward(), downward())
+
+
+def _below(prefix: bytes, location: bytes) -> bytes:
+    """A browser that is redirected from a URL that was pasted sends no `Referer`."""
+    own = location.startswith(b"/") and not location.startswith((b"//", prefix + b"/"))
+    return prefix + location if own else location
 
 
 async def _pass_websocket(
