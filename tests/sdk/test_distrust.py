@@ -96,6 +96,6 @@ def test_a_timeout_holds_though_the_tenants_server_does_not_keep_it(up, monkeypa
     monkeypatch.setattr(sandbox, "GRACE_SECONDS", 0.1)
     server = up(pool(), function(code={"inline": LIAR}, auth="token"))
     with hotseat.Client(token=server.token, state_dir=server.state, namespace="default") as client:
-        for pause in ("0.01", "1000"):
+        for pause in ("0.01", "3"):
             with pytest.raises(hotseat.Unreachable):
                 client.sandbox(pause, "app").run("true", timeout=0.1)

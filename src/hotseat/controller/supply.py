@@ -13,8 +13,12 @@ from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import Isolation, Network, PoolSpec, PoolVersion
+from hotseat.model.values import now
 
 Waiter = asyncio.Future[Instance]
+
+# Warming a pool with `memorySnapshots` takes as much of the processor as a restore does.
+_RESTORING_SECONDS = 2
 
 
 class Line:
@@ -101,6 +105,14 @@ class Supply:
             if not i.ended and i.pool_revision == version.revision and i.key not in self.reserved
             if i.key not in self.reserved_elsewhere
         )
+
+    def restoring_for(self) -> float:
+        """Seconds for which a refill gives way to a claim that may be restoring memory."""
+        if not self.current.spec.memory_snapshots:
+            return 0
+        claimed = self.world.in_phase[self.key, Phase.CLAIMED]
+        ages = ((now() - instance.since).total_seconds() for instance in claimed)
+        return _RESTORING_SECONDS - max(ages, default=math.inf)
 
     def pause(self, version: PoolVersion) -> float:
         """Seconds until this version may be started again."""

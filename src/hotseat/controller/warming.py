@@ -84,6 +84,9 @@ class Warmer:
         for instance in [*reversed(starting), *reversed(warm)][: max(0, -wanted)]:
             if instance.key not in supply.reserved:
                 await world.retire(instance)
+        if wanted == 1 and not waiting and not shared and (pause := supply.restoring_for()) > 0:
+            self._queue.add_after(pool.key, pause)
+            return
         for _ in range(wanted):
             if (pause := supply.pause(version)) > 0:
                 self._queue.add_after(pool.key, pause)
