@@ -24,7 +24,7 @@ from hotseat.snapshots.workspace.worker import Worker
 
 ROOT_TYPE = f"{MEMORY_TYPES}root.v1+json"
 PART_TYPE = f"{MEMORY_TYPES}part.v1+zstd"
-PART_BYTES = 8 * 1024 * 1024
+PART_BYTES = 4 * 1024 * 1024
 MAX_FILES = 20_000
 OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
