@@ -90,6 +90,8 @@ def test_one_artifact_holds_files_memory_and_what_that_was_saved_on(filled, regi
     status = seat.ask("open('/proc/self/status').read()")[0]
     assert f"CapPrm:\t{0:016}" in status
     assert not seat.messages("MemoryLost")
+    seat.do("print('heard', x)")
+    until(lambda: "heard 42" in seat.server.cli("logs", "app", "--tenant", seat.tenant).stdout)
 
 
 def test_an_older_snapshot_brings_back_its_memory_and_an_export_only_files(filled):
