@@ -82,3 +82,18 @@ def test_a_sandbox_keeps_its_processes_through_ten_sleeps_and_its_forks_diverge(
             with client.sandbox(tenant) as each:
                 assert each.run("cat rounds").stdout == f"1 2 3 4 5 6 7 8 9 10 {tail}"
     assert not server.messages("MemoryLost")
+
+
+def test_locks_of_multiprocessing_and_unreadable_temporary_files_cost_no_memory(up, criu_env):
+    server = up(pool(runtime="sandbox", memorySnapshots=True), SANDBOX, env=criu_env)
+    with hotseat.Client(state_dir=server.state) as client, client.sandbox("first") as box:
+        evaluate(box, "import multiprocessing as mp; lock = mp.Lock(); lock.acquire()")
+        evaluate(box, "workers = mp.Pool(1); mp.RLock(); held = open('/var/tmp/held', 'w')")
+        assert box.run("mkdir /tmp/d; echo x >/tmp/d/f; chmod 0 /tmp/d/f /tmp/d").exit_code == 0
+
+        box.hibernate()
+
+        assert evaluate(box, "[lock.acquire(False), workers.map(abs, [-1, -2])]") == [False, [1, 2]]
+        assert box.memory == "restored"
+        shown = box.run("stat -c %a /tmp/d; chmod -R u+rX /tmp/d; cat /tmp/d/f; ls /var/tmp")
+        assert shown.stdout == "0\nx\nheld\n"

@@ -14,7 +14,7 @@ import sys
 from typing import Any, NoReturn
 
 from hotseat.runtime import resuming
-from hotseat.runtime.memory import criu, door, facts, probe, temporary, tree
+from hotseat.runtime.memory import criu, door, facts, probe, semaphores, temporary, tree
 from hotseat.runtime.memory.holder import Holder
 from hotseat.wire import control, memory
 from hotseat.wire.memory import Order, Outcome, Reassignment, Record
@@ -112,6 +112,7 @@ class _Supervisor:
         kept = its_door.fileno(), self._listener.fileno()
         if (pids := tree.fork_under_root(kept)) is None:
             resuming.hold()
+            semaphores.keep_named()
             raise _InRuntime(its_door)
         self._root, self._runtime = pids
         its_door.close()
