@@ -1,3 +1,4 @@
+import http.client
 import threading
 
 from harness.waiting import until
@@ -42,3 +43,8 @@ class Traffic:
                 self.answers.append(self._send(number))
             except Exception as error:
                 self.answers.append(error)
+
+    @property
+    def were_only_cut_off(self):
+        """As by a router's death, which may also come between a response's head and its body."""
+        return all(isinstance(each, OSError | http.client.IncompleteRead) for each in self.failures)

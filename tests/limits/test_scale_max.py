@@ -14,6 +14,6 @@ def test_three_routers_never_overlap_on_a_slot_or_get_a_fourth_instance_though_o
         until(lambda: len(server.routers()) == 3)
         claims = len(server.messages("Claimed"))
 
-    assert all(isinstance(failure, OSError) for failure in traffic.failures), traffic.failures
+    assert traffic.were_only_cut_off, traffic.failures
     assert list(diary.most_at_once(tenant).values()) == [1, 1, 1]
     assert claims == 3

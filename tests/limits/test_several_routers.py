@@ -45,7 +45,7 @@ def test_no_instance_runs_more_than_its_limit_while_a_router_is_killed(server, d
         server.kill(busiest.pid)
         traffic.let_through(150)
 
-    assert all(isinstance(failure, OSError) for failure in traffic.failures), traffic.failures
+    assert traffic.were_only_cut_off, traffic.failures
     assert len(traffic.failures) <= 6 * len(names)
     for name, limit in limits.items():
         most = diary.most_at_once(name)

@@ -65,13 +65,17 @@ def new_private_pem() -> bytes:
     )
 
 
+def read_private_pem(pem: bytes) -> Ed25519PrivateKey | None:
+    try:
+        key = serialization.load_pem_private_key(pem, None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return None
+    return key if isinstance(key, Ed25519PrivateKey) else None
+
+
 class Signer:
     def __init__(self, private_pem: bytes) -> None:
-        try:
-            key = serialization.load_pem_private_key(private_pem, None)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            key = None
-        if not isinstance(key, Ed25519PrivateKey):
+        if (key := read_private_pem(private_pem)) is None:
             raise InvalidInput(
                 "the signing key is not an unencrypted Ed25519 key in PEM; "
                 'make one with "openssl genpkey -algorithm ed25519"'

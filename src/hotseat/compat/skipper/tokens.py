@@ -4,13 +4,12 @@ from datetime import timedelta
 
 import msgspec
 import pyseto
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from hotseat.model.errors import InvalidInput
 from hotseat.model.values import now
-from hotseat.wire.tokens import Audience, Signer
+from hotseat.wire.tokens import Audience, Signer, read_private_pem
 
 LIFETIME = timedelta(days=7)
 
@@ -26,11 +25,7 @@ class SkipperKey:
 
     @classmethod
     def given(cls, private_pem: bytes) -> "SkipperKey":
-        try:
-            key = serialization.load_pem_private_key(private_pem, None)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            key = None
-        if not isinstance(key, Ed25519PrivateKey):
+        if (key := read_private_pem(private_pem)) is None:
             raise InvalidInput(
                 "--skipper-key is not an unencrypted Ed25519 private key in PEM; "
                 "give the one that Skipper has as --paseto-private-key"
