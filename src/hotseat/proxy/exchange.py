@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from hotseat.proxy.bodies import LAST_CHUNK, Body, Chunked, Rechunked, Sized
@@ -32,12 +33,15 @@ class Exchange:
     """
 
     provisional = False
+    streamed_at = 0.0  # when a response began, unless it came in one piece and ended at once
 
     def __init__(self, caller: Caller, request: Request) -> None:
         self.caller = caller
         self.request = request
         self.owner: Owner | None = None
         self.memo: Any = None  # for the owner
+        self.taken_at = 0.0  # for the owner
+        self.head = b""  # of the response, if an upstream gave it
         self.request_headers = b""
         self.response_headers = b""
         self.upstream: Upstream | None = None
@@ -196,7 +200,9 @@ class Exchange:
         else:
             body, framing = self._response_body(length)
             out, rest = body.feed(data)
+            self.streamed_at = monotonic()
         self.responded = True
+        self.head = head
         self.caller.write(
             b"".join((head, framing, self.response_headers, self._end_of_head(), out))
         )
@@ -224,6 +230,7 @@ class Exchange:
         if not self.request.upgrade or response.noted.get(b"upgrade", b"").lower() != b"websocket":
             raise Malformed("the upstream switched to a protocol that was not asked for")
         self.responded = self.tunnel = True
+        self.head, self.streamed_at = response.head, monotonic()
         self.body = Body()
         self.held = None
         self.caller.write(

@@ -86,6 +86,7 @@ class Dispatcher:
         self._admission.update(update)
         removed, views = set(update.removed_functions), list(update.seats)
         if update.complete:
+            self.ledger.tallies.begin_link()
             removed = self._directory.policies.keys() - {p.key for p in update.functions}
             unnamed = {s.key for s in self._seats.values()} - {view.key for view in views}
             removed = {key for key in removed if key.namespace not in update.unread_namespaces}
@@ -96,6 +97,7 @@ class Dispatcher:
                     views.append(SeatView(key=seat_key, endpoints=()))
         for key in removed:
             self._directory.remove(key)
+            self.ledger.tallies.forget(key)
         for policy in update.functions:
             self._directory.put(policy)
         named = []
@@ -116,6 +118,7 @@ class Dispatcher:
         ledger.has_urgent.clear()
         ledger.changed -= due
         loads = tuple(seat.load(periodic=everything) for seat in due)
+        ledger.tallies.note(seat.key.function for seat in due)
         for seat in due:
             if seat.vacant:
                 del self._seats[seat.key.function, seat.key.tenant.encode()]
@@ -124,6 +127,7 @@ class Dispatcher:
             loads=loads,
             requests_total=ledger.requests_total,
             errors_total=dict(ledger.errors_total),
+            tallies=ledger.tallies.changed(self._directory.policies) if everything else [],
         )
 
     def _seat(self, key: SeatKey) -> Seat:

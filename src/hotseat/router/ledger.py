@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.proxy.terms import Reply
+from hotseat.router.counting import Tallies
 
 if TYPE_CHECKING:
     from hotseat.router.seat import Seat
@@ -24,6 +25,7 @@ class Ledger:
         self.withdrawn: deque[str] = deque(maxlen=_REMEMBERED_NAMES)  # instances, of all seats
         self.requests_total = 0
         self.errors_total: Counter[ErrorCode] = Counter()
+        self.tallies = Tallies()
 
     def hurry(self, seat: Seat) -> None:
         self.urgent.add(seat)

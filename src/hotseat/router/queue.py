@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 
+from hotseat.model.instances import Start
 from hotseat.proxy.exchange import Exchange
 from hotseat.router.turns import Turns
 
@@ -18,6 +19,8 @@ class Place:
     deadline: float
     headers: bytes  # its `request_headers`, without a claim
     reservation: tuple[Turns, bytes] | None = None
+    sent_at: float = 0
+    start: Start = Start.REUSED
 
 
 class Queue:

@@ -40,6 +40,7 @@ class Seat:
     def __init__(self, key: SeatKey, ledger: Ledger) -> None:
         self.key = key
         self._ledger = ledger
+        self._counts = ledger.tallies.counts_of(key.function)
         self._queue = Queue(self._expire)
         self._roster = Roster(key.tenant, ledger.withdrawn)
         self._usher = Usher(self._queue, self._roster, self._changed)
@@ -59,7 +60,7 @@ class Seat:
         self._ledger.changed.add(self)
         if (self._guarded or policy.runtime in CONTROL_PATHS) and self._forbids(exchange):
             return
-        exchange.owner = self
+        exchange.owner, exchange.taken_at = self, monotonic()
         ready = self.ready
         if ready and not policy.oneshot:
             instance = ready[0] if len(ready) == 1 else min(ready, key=_load)
@@ -70,7 +71,8 @@ class Seat:
             self._hold(exchange)
 
     def ended(self, exchange: Exchange) -> None:
-        self._last_used = monotonic()
+        self._last_used = now = monotonic()
+        self._counts.add(exchange, now)
         self._ledger.changed.add(self)
         if self._watched:
             self._ledger.hurry(self)

@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 
+from hotseat.model.instances import Start
 from hotseat.proxy.exchange import Exchange
 from hotseat.router.instance import Instance
 from hotseat.router.queue import Place, Queue
@@ -69,9 +71,10 @@ class Usher:
         if instance.limit:
             exchange.provisional = confirm = exchange.may_be_long
             exchange.request_headers = place.headers + instance.claim_header(turn, confirm=confirm)
-        headers = instance.reused
+        headers, place.start, place.sent_at = instance.reused, Start.REUSED, monotonic()
         if place.number < instance.first_place:
-            headers = instance.response_headers(instance.endpoint.start)
+            place.start = instance.endpoint.start
+            headers = instance.response_headers(place.start)
         exchange.forward(instance, headers, self.timeout_seconds)
 
     def take_back(self, exchange: Exchange) -> None:

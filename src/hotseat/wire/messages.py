@@ -14,6 +14,7 @@ from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Queue, Route, Runtime, Tenants
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import Duration
+from hotseat.wire.tallies import Tally
 
 VERSION = 1
 
@@ -132,7 +133,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     """Router to controller: at once when a request waits or an update came, else each second.
 
     From `seen` on, the router sends no request to an instance that this version left out.
-    The totals count from the router's start.
+    The totals count from the router's start, and the `tallies` from the link's.
     """
 
     seen: int
@@ -140,3 +141,4 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     goodbye: bool = False  # it has drained, and will take no more requests
     requests_total: int = 0
     errors_total: dict[ErrorCode, int] = {}
+    tallies: list[tuple[Key, Tally]] = []
