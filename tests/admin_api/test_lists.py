@@ -37,6 +37,8 @@ def test_instances_and_seats_tell_of_an_open_request(server, tmp_path):
         "pid": answer.json["pid"],
     }
     assert datetime.fromisoformat(seat.pop("lastRequestAt")).tzinfo
+    assert datetime.fromisoformat(seat.pop("scaledAt")).tzinfo
+    assert f"had no instance: claimed {answer.instance}" in seat.pop("scaling")
     assert seat == both | {
         "phase": "Active",
         "instances": [answer.instance],

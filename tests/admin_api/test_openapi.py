@@ -14,6 +14,7 @@ TYPES = {
     "array": list,
     "string": str,
     "integer": int,
+    "number": float,
     "boolean": bool,
     "null": type(None),
 }
@@ -32,6 +33,8 @@ def differences(value, schema, document, place=""):
     if "anyOf" in schema:
         tries = [differences(value, option, document, place) for option in schema["anyOf"]]
         return min(tries, key=len)
+    if schema.get("type") == "number" and type(value) is int:
+        return []
     if "type" in schema and type(value) is not TYPES[schema["type"]]:
         return [f"{place}: {value!r} is no {schema['type']}"]
     if value not in schema.get("enum", [value]):

@@ -13,8 +13,10 @@ from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import SeatPhase, SeatReport
 from hotseat.model.resources import Function
+from hotseat.snapshots import sleepers
 from hotseat.snapshots.history import History
 from hotseat.snapshots.stores.folder import FolderStore
+from hotseat.snapshots.stores.folder_index import FolderIndex
 from hotseat.snapshots.stores.protocol import SnapshotUnavailable
 from hotseat.snapshots.workspace.format import ROOT_TYPE, layer_of
 
@@ -30,7 +32,7 @@ class Plane:
         self.vault = self.live = self
         self.awake, self.trouble, self._folder = list(AWAKE), None, folder
         functions = {APP: resource(function(state="workspace")), PLAIN: resource(function())}
-        self.functions = functions
+        self.functions, self.finder = functions, sleepers.Finder()
         self.declared = SimpleNamespace(watch=lambda kind: functions if kind is Function else {})
 
     async def in_use(self):
@@ -44,18 +46,21 @@ class Plane:
     async def history(self, seat):
         return History(await self.store(""), seat)
 
-    async def seats(self):
+    async def refresh(self):
+        pass
+
+    def awake_seats(self):
+        return self.awake
+
+    def last_scaling(self, seat):
+        return "", None
+
+    def seat_report(self, seat):
+        (namespace, name), tenant = seat
         idle = {"instances": (), "in_flight": 0, "queued": 0, "last_request_at": None}
-        return [
-            SeatReport(
-                namespace=key.namespace,
-                function=key.name,
-                tenant=tenant,
-                phase=SeatPhase.ACTIVE,
-                **idle,
-            )
-            for key, tenant in self.awake
-        ]
+        return SeatReport(
+            namespace=namespace, function=name, tenant=tenant, phase=SeatPhase.ACTIVE, **idle
+        )
 
     def run(self, work):
         async def opened():
@@ -69,13 +74,13 @@ class Plane:
         return asyncio.run(opened())
 
     def list(self, **query):
-        plane = SimpleNamespace(vault=self, live=self, store=self.declared)
+        plane = SimpleNamespace(vault=self, live=self, store=self.declared, finder=self.finder)
         return self.run(lambda: seat_listing.list_seats(plane, query))
 
-    def pages(self, limit, between=lambda: None):
+    def pages(self, limit, between=lambda: None, **query):
         cursor = ""
         while cursor is not None:
-            page = self.list(limit=str(limit), cursor=cursor)
+            page = self.list(limit=str(limit), cursor=cursor, **query)
             assert len(page["items"]) <= limit
             yield from keys(page)
             between()
@@ -138,6 +143,28 @@ def test_filters_hold_for_sleepers_too(plane, query):
 
     expected = [s for s in everything if all(getattr(s, k) == v for k, v in query.items())]
     assert plane.list(**query) == {"items": expected}
+
+
+@pytest.mark.parametrize("at_once", [1, 2, 1024])
+@pytest.mark.parametrize("search", ["ZOË", "b", "e", "c", "plain", "app", "nobody"])
+def test_a_search_finds_sleepers_by_part_of_a_tenant_or_function(
+    plane, monkeypatch, search, at_once
+):
+    monkeypatch.setattr(sleepers, "_SEARCHED_AT_ONCE", at_once)
+    expected = [k for k in keys(plane.list()) if search.lower() in f"{k[0].name} {k[1]}".lower()]
+
+    assert keys(plane.list(search=search)) == expected
+    assert list(plane.pages(1, search=search)) == expected
+
+
+def test_a_second_search_reads_only_the_sleepers_that_it_finds(plane, monkeypatch):
+    plane.list(search="nobody")
+    looked_up, look_up = [], sleepers._look_up
+    monkeypatch.setattr(FolderIndex, "read", None)
+    monkeypatch.setattr(sleepers, "_look_up", lambda *a: looked_up.append(a[2]) or look_up(*a))
+
+    assert keys(plane.list(search="zoë")) == [ASLEEP[3]]
+    assert looked_up == [ASLEEP[3].digest()]
 
 
 @pytest.mark.parametrize("limit", [1, 2, 5])

@@ -2,18 +2,48 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
 from hotseat.api.code_shelves import CodeShelf
 from hotseat.backends.protocols import Instances, Store
+from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.overview import (
+    Activity,
+    ControllerReport,
+    Finding,
+    Overview,
+    PoolLoad,
+    RouterReport,
+    Sample,
+)
 from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatReport
 from hotseat.model.resources import Function
+from hotseat.snapshots.sleepers import Finder
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
+from hotseat.wire.tallies import Tally
+
+
+class Outlook(Protocol):
+    """The whole installation, as any one controller knows it."""
+
+    def overview(self) -> Overview: ...
+
+    def controllers(self) -> list[ControllerReport]: ...
+
+    def routers(self) -> list[RouterReport]: ...
+
+    def pool_load(self, pool: Key) -> PoolLoad: ...
+
+    def activity(self, function: Key) -> Activity: ...
+
+    def history(self, function: Key | None) -> list[Sample]: ...
+
+    def findings(self) -> list[Finding]: ...
 
 
 class LiveState(Protocol):
@@ -26,10 +56,24 @@ class LiveState(Protocol):
     # With what follows from their pools filled in.
     functions: Mapping[Key, Function]
 
-    async def seats(self) -> list[SeatReport]:
-        """Those that are awake or in trouble."""
+    @property
+    def outlook(self) -> Outlook: ...
 
-    async def instances(self) -> list[InstanceReport]: ...
+    def tallies(self) -> Mapping[Key, Tally]:
+        """By function, what this controller and its routers have counted."""
+
+    async def refresh(self) -> None:
+        """Hear the present load from the routers that answer within a moment."""
+
+    def awake_seats(self) -> list[SeatKey]:
+        """With those that are in trouble."""
+
+    def seat_report(self, key: SeatKey) -> SeatReport:
+        """Of one that is awake, with nothing awaited since that was said."""
+
+    def last_scaling(self, seat: SeatKey) -> tuple[str, datetime | None]: ...
+
+    def instance_report(self, instance: Instance) -> InstanceReport: ...
 
     async def delete_seat(self, key: SeatKey) -> bool:
         """With its snapshots, also without its function. False if there is no such seat."""
@@ -68,3 +112,4 @@ class ControlPlane:
     router_url: str
     is_ready: Callable[[], bool]
     vault: Vault
+    finder: Finder = field(default_factory=Finder, kw_only=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hotseat import __version__
+from hotseat.api.listing import ORDERS
 from hotseat.api.operations import Operation
 from hotseat.api.schemas import Schemas
 from hotseat.model.problems import CONTENT_TYPE, ErrorCode
@@ -15,6 +16,7 @@ _QUERY_SCHEMAS: dict[str, dict[str, Any]] = {
     "port": {"type": "integer", "minimum": 1, "maximum": 65535},
     "follow": {"type": "boolean"},
     "replace": {"type": "boolean"},
+    "order": {"type": "string", "enum": list(ORDERS)},
     "phase": {"type": "string", "enum": list(SeatPhase)},
 }
 _PROBLEM = {

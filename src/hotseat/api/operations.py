@@ -11,11 +11,12 @@ from aiohttp import web
 from hotseat import __version__
 from hotseat.api import changes, metrics, queries
 from hotseat.api.control_plane import ControlPlane
-from hotseat.api.listing import FILTERS, Row, page
+from hotseat.api.listing import FILTERS, Later, Row, page
 from hotseat.api.seat_listing import list_seats
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput, NotFound
 from hotseat.model.groups import Group
+from hotseat.model.instances import Instance
 from hotseat.model.keys import Key
 from hotseat.model.reports import (
     Applied,
@@ -33,7 +34,7 @@ from hotseat.model.values import to_json
 PREFIX = "/api/v1"
 NDJSON = "application/x-ndjson"
 
-_LIST_QUERY = (*FILTERS, "limit", "cursor")
+_LIST_QUERY = (*FILTERS, "search", "limit", "cursor")
 
 Handler = Callable[[ControlPlane, web.Request], Awaitable[web.StreamResponse]]
 
@@ -84,7 +85,10 @@ def _listing(rows: Callable[[ControlPlane], Awaitable[Iterable[Row]]]) -> Handle
 
 
 async def _pools(plane: ControlPlane) -> Iterable[Row]:
-    return (Row(pool, key, key.namespace) for key, pool in plane.store.watch(Pool).items())
+    return (
+        Row(pool, key, key.namespace, text=key.name)
+        for key, pool in plane.store.watch(Pool).items()
+    )
 
 
 async def _functions(plane: ControlPlane) -> Iterable[Row]:
@@ -93,7 +97,7 @@ async def _functions(plane: ControlPlane) -> Iterable[Row]:
 
 async def _hibernations(plane: ControlPlane) -> Iterable[Row]:
     return (
-        Row(each, key, key.namespace, each.spec.seat.function, each.spec.seat.tenant)
+        Row(each, key, key.namespace, each.spec.seat.function, each.spec.seat.tenant, key.name)
         for key, each in plane.store.watch(Hibernation).items()
     )
 
@@ -103,22 +107,29 @@ async def _seats(plane: ControlPlane, request: web.Request) -> web.Response:
 
 
 async def _instances(plane: ControlPlane) -> Iterable[Row]:
-    return (
-        Row(i, (i.namespace, i.name), i.namespace, i.function, i.tenant)
-        for i in await plane.live.instances()
-    )
+    def row(instance: Instance) -> Row:
+        key, seat, item = instance.key, instance.seat, Later(plane.live.instance_report, instance)
+        function, tenant = (seat.function.name, seat.tenant) if seat else (None, None)
+        return Row(item, key, key.namespace, function, tenant, key.name)
+
+    await plane.live.refresh()
+    return (row(instance) for instance in plane.backend.watch().values() if not instance.ended)
 
 
 async def _events(plane: ControlPlane) -> Iterable[Row]:
     return (
-        Row(event, (f"{number:020}",), event.namespace, event.function, event.tenant)
+        Row(event, (f"{number:020}",), event.namespace, event.function, event.tenant, _words(event))
         for number, event in await plane.store.events()
     )
 
 
+def _words(event: Event) -> str:
+    return "\n".join(filter(None, (event.reason, event.message, event.pool, event.group)))
+
+
 async def _groups(plane: ControlPlane) -> Iterable[Row]:
     return (
-        Row(group, key, key.namespace, group.spec.agent.function)
+        Row(group, key, key.namespace, group.spec.agent.function, text=key.name)
         for key, group in plane.store.watch(Group).items()
     )
 
@@ -198,11 +209,15 @@ async def _logs(plane: ControlPlane, request: web.Request) -> web.StreamResponse
     return response
 
 
-def _list(
-    plural: str, items: type, rows: Callable[[ControlPlane], Awaitable[Iterable[Row]]]
+def list_operation(
+    plural: str,
+    items: type,
+    rows: Callable[[ControlPlane], Awaitable[Iterable[Row]]],
+    summary: str = "",
+    query: tuple[str, ...] = _LIST_QUERY,
 ) -> Operation:
-    path = f"{PREFIX}/{plural}"
-    return Operation("GET", path, f"List {plural}", _listing(rows), _LIST_QUERY, items=items)
+    path, summary = f"{PREFIX}/{plural}", summary or f"List {plural}"
+    return Operation("GET", path, summary, _listing(rows), query, items=items)
 
 
 def _for_kind(kind: type[Resource]) -> Iterable[Operation]:
@@ -228,8 +243,8 @@ OPERATIONS = (
     Operation("GET", "/readyz", "Whether it serves its files", _readyz, gives=_TEXT, open=True),
     Operation("GET", "/metrics", "Prometheus metrics", _metrics, gives=_TEXT, open=True),
     Operation("GET", f"{PREFIX}/server", "Describe the server", _server, answer=ServerReport),
-    _list("pools", Pool, _pools),
-    _list("functions", Function, _functions),
+    list_operation("pools", Pool, _pools),
+    list_operation("functions", Function, _functions),
     Operation(
         "GET",
         f"{PREFIX}/seats",
@@ -238,10 +253,10 @@ OPERATIONS = (
         (*_LIST_QUERY, "phase"),
         items=SeatReport,
     ),
-    _list("instances", InstanceReport, _instances),
-    _list("events", Event, _events),
-    _list("groups", Group, _groups),
-    _list("hibernations", Hibernation, _hibernations),
+    list_operation("instances", InstanceReport, _instances),
+    list_operation("events", Event, _events, query=(*_LIST_QUERY, "order")),
+    list_operation("groups", Group, _groups),
+    list_operation("hibernations", Hibernation, _hibernations),
     *(operation for kind in KINDS for operation in _for_kind(kind)),
     Operation(
         "POST",

@@ -13,6 +13,7 @@ _PLAIN: dict[type, Schema] = {
     inspect.AnyType: {},
     inspect.NoneType: {"type": "null"},
     inspect.BoolType: {"type": "boolean"},
+    inspect.FloatType: {"type": "number"},
     inspect.DateTimeType: {"type": "string", "format": "date-time"},
 }
 

@@ -1,12 +1,14 @@
 """Listing seats: the awake ones from the controller, and a page of sleepers from the store."""
 
 import asyncio
+import functools
+import itertools
 import re
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 
 from hotseat.api.control_plane import ControlPlane
-from hotseat.api.listing import Row, cursor_at, page, read_cursor, read_limit
+from hotseat.api.listing import FILTERS, Row, cursor_at, mentions, page, read_cursor, read_limit
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey
 from hotseat.model.reports import SeatPhase, SeatReport
@@ -32,15 +34,12 @@ async def list_seats(plane: ControlPlane, query: Mapping[str, str]) -> dict[str,
     """A seat keeps its place whether it sleeps or not, so paging meets it once."""
     phase = _read_phase(query)
     limit = read_limit(query["limit"]) if "limit" in query else None
-    awake = {_key(seat): seat for seat in await plane.live.seats()}
-    search = _Search(plane, query, awake.keys(), phase)
+    await plane.live.refresh()
+    awake = plane.live.awake_seats()
+    rows = _awake_rows(plane, awake, query, phase, limit)
+    search = _Search(plane, query, set(awake), phase)
     if phase not in _AWAKE:
         await search.run(min(limit or _MOST_SLEEPERS, _MOST_SLEEPERS))
-    rows = [
-        _row(seat, _place(key) if _is_stateful(plane, key.function) else _stateless_place(key))
-        for key, seat in awake.items()
-        if phase in (None, seat.phase)
-    ]
     if search.reached and limit:
         rows = [row for row in rows if row.order <= search.reached]
     answer = page([*rows, *search.rows], query)
@@ -51,6 +50,33 @@ async def list_seats(plane: ControlPlane, query: Mapping[str, str]) -> dict[str,
     if search.problem:
         answer["partial"] = f"sleeping seats are missing from this list: {search.problem}"
     return answer
+
+
+def _awake_rows(
+    plane: ControlPlane,
+    awake: Iterable[SeatKey],
+    query: Mapping[str, str],
+    phase: SeatPhase | None,
+    limit: int | None,
+) -> list[Row]:
+    """As many as a page could hold, and one more."""
+    after = _read_place(query.get("cursor"))
+    places = (
+        (_place(key) if _is_stateful(plane, key.function) else _stateless_place(key), key)
+        for key in awake
+        if _is_asked_for(key, query)
+    )
+    ahead = sorted(each for each in places if each[0] > after)
+    reports = ((plane.live.seat_report(key), place) for place, key in ahead)
+    rows = (_row(report, place) for report, place in reports if phase in (None, report.phase))
+    return list(itertools.islice(rows, limit + 1 if limit else None))
+
+
+def _is_asked_for(seat: SeatKey, query: Mapping[str, str]) -> bool:
+    for name, value in zip(FILTERS, (*seat.function, seat.tenant), strict=True):
+        if query.get(name, value) != value:
+            return False
+    return "search" not in query or mentions(query["search"], seat.function.name, seat.tenant)
 
 
 class _Search:
@@ -103,13 +129,21 @@ class _Search:
                 yield await self._look_up(SeatKey(function, self._query["tenant"])), end
                 continue
             resumed = self._after[:2] == (entry, _BY_DIGEST)
-            cursor = entry + self._after[2] if resumed else None
-            store = await self._plane.vault.store(function.namespace)
-            while True:
-                found, cursor = await sleepers.sleepers(store, *function, after=cursor, limit=count)
-                yield found, _place(found[-1].seat) if cursor else end
-                if cursor is None:
-                    break
+            digest: str | None = self._after[2] if resumed else ""
+            while digest is not None:
+                found, digest = await self._read_some(function, digest, count)
+                yield found, (entry, _BY_DIGEST, digest) if digest else end
+
+    async def _read_some(
+        self, function: Key, after: str, count: int
+    ) -> tuple[list[Sleeper], str | None]:
+        store, search = await self._plane.vault.store(function.namespace), self._query.get("search")
+        if search and not mentions(search, function.name):
+            wanted = functools.partial(mentions, search)
+            return await self._plane.finder.find(store, function, wanted, after, count)
+        cursor = _entry(function) + after if after else None
+        found, cursor = await sleepers.sleepers(store, *function, after=cursor, limit=count)
+        return found, found[-1].seat.digest() if cursor else None
 
     async def _functions(self) -> list[Key]:
         if not await self._plane.vault.in_use():
@@ -141,8 +175,11 @@ class _Search:
         phase = SeatPhase.HIBERNATED if latest else SeatPhase.FAILED
         if seat in self._awake or self._phase not in (None, phase):
             return None
+        if not _is_asked_for(seat, self._query):
+            return None
         if latest and not latest.layers:
             return None  # It has only ever started empty, and saved nothing.
+        scaling, scaled_at = self._plane.live.last_scaling(seat)
         report = SeatReport(
             namespace=seat.function.namespace,
             function=seat.function.name,
@@ -155,6 +192,8 @@ class _Search:
             last_snapshot_at=latest.saved_at if latest else None,
             snapshot_bytes=latest.workspace_bytes if latest else None,
             message=problem or self._remark(seat),
+            scaling=scaling,
+            scaled_at=scaled_at,
         )
         return _row(report, _place(seat))
 
@@ -167,10 +206,6 @@ class _Search:
 def _is_stateful(plane: ControlPlane, key: Key) -> bool:
     function = plane.live.functions.get(key)
     return function is None or function.spec.stateful
-
-
-def _key(seat: SeatReport) -> SeatKey:
-    return SeatKey(Key(seat.namespace, seat.function), seat.tenant)
 
 
 def _row(seat: SeatReport, place: Place) -> Row:

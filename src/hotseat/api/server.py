@@ -14,6 +14,7 @@ from hotseat.api import openapi
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.group_operations import GROUP_OPERATIONS
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
+from hotseat.api.overview_operations import OVERVIEW_OPERATIONS
 from hotseat.api.sleep_operations import SLEEP_OPERATIONS
 from hotseat.api.token_operations import TOKEN_OPERATIONS
 from hotseat.backends.protocols import Conflict
@@ -57,6 +58,7 @@ ALL_OPERATIONS = (
     *SLEEP_OPERATIONS,
     *TOKEN_OPERATIONS,
     *GROUP_OPERATIONS,
+    *OVERVIEW_OPERATIONS,
     Operation("GET", _DOCUMENT_PATH, "Describe this API", _document),
 )
 _OPEN_PATHS = frozenset(operation.path for operation in ALL_OPERATIONS if operation.open)

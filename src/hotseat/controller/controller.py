@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from time import monotonic
 
 from hotseat.controller import waits
+from hotseat.controller.activity.book import ActivityBook
+from hotseat.controller.activity.outlook import Outlook
 from hotseat.controller.evicting import Evictor
 from hotseat.controller.functions import Functions
 from hotseat.controller.groups.reconciler import DEFAULT_WORKERS, Groups
@@ -29,6 +31,7 @@ from hotseat.model.values import now
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.wire.gossip import Command, Verb
 from hotseat.wire.passes import SeatPass
+from hotseat.wire.tallies import Tally
 
 _FINISH_SECONDS = 10
 
@@ -52,11 +55,14 @@ class Controller:
         self._forwarder = forwarder = Forwarder(mesh, self._seats.commands)
         self.groups = Groups(world, mesh, forwarder, group_workers)
         self._seats.commands.before_change.append(self.groups.withdraw)
+        self.activity = ActivityBook(world, mesh)
+        self.outlook = Outlook(world, mesh, self.activity)
         self._parts = (
             *(pools, rollouts, functions, self._seats, evictor, Retirer(world, mesh), forwarder),
             Hibernations(world, mesh, self._seats.commands, hibernation_workers),
             Expirer(world, mesh, forwarder),
             self.groups,
+            self.activity,
         )
 
     def start(self) -> None:
@@ -123,20 +129,31 @@ class Controller:
     def totals(self) -> tuple[int, Counter[ErrorCode]]:
         return self.mesh.routers.totals()
 
-    async def seats(self) -> list[SeatReport]:
-        await self.mesh.refresh()
-        return [report for seat in self._seats.book if (report := self._seat_report(seat))]
+    def tallies(self) -> Mapping[Key, Tally]:
+        return self.activity.own
 
-    async def instances(self) -> list[InstanceReport]:
-        await self.mesh.refresh()
-        return [self._instance_report(i) for i in self.world.instances.values() if not i.ended]
+    def last_scaling(self, seat: SeatKey) -> tuple[str, datetime | None]:
+        decision = self.activity.turnover.decisions.get(seat)
+        return (decision.message, decision.time) if decision else ("", None)
 
-    def _seat_report(self, seat: SeatState) -> SeatReport | None:
-        key, loads = seat.key, self.mesh.loads
+    async def refresh(self) -> None:
+        await self.mesh.refresh()
+
+    def awake_seats(self) -> list[SeatKey]:
+        return [seat.key for seat in self._seats.book if self._is_listed(seat)]
+
+    def _is_listed(self, seat: SeatState) -> bool:
+        key, world = seat.key, self.world
+        if any(not instance.ended for instance in world.of_seat[key]) or key in world.tenures:
+            return True
+        return bool(seat.attempts or seat.failure or self.mesh.loads.queued(key))
+
+    def seat_report(self, key: SeatKey) -> SeatReport:
+        seat, loads = self._seats.book.get(key), self.mesh.loads
+        assert seat is not None
         instances = [i for i in self.world.of_seat[key] if not i.ended]
         tenure = self.world.tenures.get(key)
-        if not (instances or seat.attempts or seat.failure or loads.queued(key) or tenure):
-            return None
+        scaling, scaled_at = self.last_scaling(key)
         failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
         requested_at = monotonic() if loads.busy(key) else seat.requested_at
         message, function = str(seat.failure or ""), self._seats.book.function_of(seat)
@@ -163,6 +180,8 @@ class Controller:
             last_snapshot_at=saved_at,
             snapshot_bytes=saved_bytes,
             message=message,
+            scaling=scaling,
+            scaled_at=scaled_at,
         )
 
     def _phase(self, seat: SeatState, instances: list[Instance]) -> SeatPhase:
@@ -174,7 +193,7 @@ class Controller:
         leaving = holds_state and not seat.attempts and Phase.CLAIMED not in phases
         return SeatPhase.HIBERNATING if leaving else SeatPhase.WAKING
 
-    def _instance_report(self, instance: Instance) -> InstanceReport:
+    def instance_report(self, instance: Instance) -> InstanceReport:
         seat = instance.seat
         return InstanceReport(
             name=instance.name,

@@ -39,6 +39,12 @@ class Loads:
     def heard_by(self, home: str) -> list[Relayed]:
         return [r for loads in self._seats.values() for s, r in loads.items() if s[1] == home]
 
+    def busy_instances(self) -> set[tuple[SeatKey, str]]:
+        by_seat = self._seats.items()
+        return {
+            (seat, i) for seat, loads in by_seat for r in loads.values() for i in r.load.running
+        }
+
     def busy(self, seat: SeatKey) -> bool:
         return seat in self._seats
 

@@ -5,13 +5,14 @@ import contextlib
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.link import Link, LinkError
 from hotseat.wire.messages import GroupView, Policy, Refusal, Report, SeatLoad, SeatView, Update
+from hotseat.wire.tallies import NOTHING, Tally
 
 # Counted in ticks of this process's loop, so that its own pause is not taken for a router's.
 SILENT_SECONDS = 30
@@ -25,6 +26,7 @@ class _Router:
     last: Report
     first_version: int
     silent_seconds: int = 0
+    tallies: dict[Key, Tally] = field(default_factory=dict)
 
 
 class Routers:
@@ -38,6 +40,7 @@ class Routers:
     ) -> None:
         self.unread_namespaces: Callable[[], Iterable[str]] = tuple
         self.token_keys: tuple[str, ...] = ()  # sent with the next function or group
+        self.on_counted: list[Callable[[Key, Tally], None]] = []  # with what was added
         self._on_linked = on_linked
         self._on_load = on_load
         self._on_lost = on_lost
@@ -81,6 +84,10 @@ class Routers:
             requests += router.last.requests_total
             errors.update(router.last.errors_total)
         return requests, errors
+
+    def requests(self) -> dict[str, int]:
+        """What each has taken since it started."""
+        return {name: router.last.requests_total for name, router in self._routers.items()}
 
     def publish_function(self, key: Key, policy: Policy | None) -> None:
         if policy != self._policies.get(key):
@@ -155,6 +162,8 @@ class Routers:
         self._report_all, self._sending = False, None
         for router in self._routers.values():
             router.link.send(update)
+            for key in update.removed_functions:
+                router.tallies.pop(key, None)
         self._wake_the_settled()
 
     def _wake_the_settled(self) -> None:
@@ -197,6 +206,11 @@ class Routers:
         router.last, router.silent_seconds = report, 0
         for load in report.loads:
             self._on_load(name, load)
+        for key, total in report.tallies:
+            if key in self._policies:
+                added, router.tallies[key] = total.since(router.tallies.get(key, NOTHING)), total
+                for listener in self.on_counted:
+                    listener(key, added)
         if is_first:
             self._on_linked(name)
         self._wake_the_settled()

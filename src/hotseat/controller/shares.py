@@ -23,6 +23,9 @@ class Shares:
     def owns(self, key: Key | SeatKey) -> bool:
         return self._ring.owner(_spell(key)) in (self.me, None)
 
+    def portions(self) -> dict[str, float]:
+        return self._ring.portions() or {self.me: 1.0}
+
     def server_of(self, seat: SeatKey) -> str:
         """Who should claim for requests that wait here: the seat's owner, or, while that cannot be
         reached, whoever would own it next."""

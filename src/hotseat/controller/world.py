@@ -81,6 +81,7 @@ class World:
         router_url: str = "",
     ) -> None:
         self.traits = traits or Traits()
+        self.on_event: list[Callable[[Event], None]] = []
         self.store = store
         self.backend = backend
         self.agent = agent
@@ -179,31 +180,35 @@ class World:
         """Leave an event about a seat or, given a plain key, a pool."""
         seat = about if isinstance(about, SeatKey) else None
         key = about.function if isinstance(about, SeatKey) else about
-        self.store.record(
-            Event(
-                time=now(),
-                type="Warning" if warning else "Normal",
-                reason=reason,
-                message=message,
-                namespace=key.namespace,
+        subject = f"{key} {json.dumps(seat.tenant, ensure_ascii=False)}" if seat else f"pool {key}"
+        self._leave(
+            subject,
+            _event(
+                key,
+                reason,
+                message,
+                warning,
                 pool=instance.pool.name if instance else None if seat else key.name,
                 function=key.name if seat else None,
                 tenant=seat.tenant if seat else None,
                 instance=instance.name if instance else None,
-            )
+            ),
         )
-        subject = f"{key} {json.dumps(seat.tenant, ensure_ascii=False)}" if seat else f"pool {key}"
-        log.log(logging.WARNING if warning else logging.INFO, "%s: %s", subject, message)
 
     def record_for(self, group: Group, reason: str, message: str, *, warning: bool = False) -> None:
-        self.store.record(
-            Event(
-                time=now(),
-                type="Warning" if warning else "Normal",
-                reason=reason,
-                message=message,
-                namespace=group.key.namespace,
-                group=group.key.name,
-            )
-        )
-        log.log(logging.WARNING if warning else logging.INFO, "group %s: %s", group.key, message)
+        key = group.key
+        self._leave(f"group {key}", _event(key, reason, message, warning, group=key.name))
+
+    def _leave(self, subject: str, event: Event) -> None:
+        self.store.record(event)
+        level = logging.WARNING if event.type == "Warning" else logging.INFO
+        log.log(level, "%s: %s", subject, event.message, extra={"event": event})
+        for listener in self.on_event:
+            listener(event)
+
+
+def _event(key: Key, reason: str, message: str, warning: bool, **about: str | None) -> Event:
+    kind = "Warning" if warning else "Normal"
+    return Event(
+        time=now(), type=kind, reason=reason, message=message, namespace=key.namespace, **about
+    )

@@ -37,3 +37,10 @@ class Ring:
         while among is not None and self._owners[at] not in among:
             at = (at + 1) % len(self._places)
         return self._owners[at]
+
+    def portions(self) -> dict[str, float]:
+        """Each member's part of all keys."""
+        portions = dict.fromkeys(self.members, 0.0)
+        for at, owner in enumerate(self._owners):
+            portions[owner] += (self._places[at] - self._places[at - 1]) % 2**64 / 2**64
+        return portions

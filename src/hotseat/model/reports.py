@@ -17,7 +17,8 @@ class SeatPhase(enum.StrEnum):
 
 
 class SeatReport(Value, frozen=True, kw_only=True):
-    """One tenant of one function. `message` says why it failed, or what it waits for."""
+    """One tenant of one function. `message` says why it failed, or what it waits for.
+    `scaling` says why its number of instances last changed, if that is still remembered."""
 
     namespace: str
     function: str
@@ -30,6 +31,8 @@ class SeatReport(Value, frozen=True, kw_only=True):
     last_snapshot_at: datetime | None = None
     snapshot_bytes: int | None = None
     message: str = ""
+    scaling: str = ""
+    scaled_at: datetime | None = None
 
 
 class InstanceReport(Value, frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ _FUNCTION = re.compile(rf"(?P<namespace>{_NAME})\.(?P<name>{_NAME})")
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _AGE = re.compile(rf"({_DIGEST.pattern})-([0-9]{{1,12}})")
 _EXAMINED_AT_ONCE = 64
+_SEARCHED_AT_ONCE = 1024
+_MOST_TENANTS = 200_000
 
 
 class Sleeper(NamedTuple):
@@ -81,6 +83,40 @@ async def sleepers(
         if len(items) == limit:
             return Page(items, cursor_of(items[-1].seat))
     return Page(items, None)
+
+
+class Finder:
+    """Searches sleepers by tenant. A digest always stands for the same one, so that is kept."""
+
+    def __init__(self) -> None:
+        self._tenants: dict[str, str] = {}
+
+    async def find(
+        self,
+        store: SnapshotStore,
+        function: Key,
+        wanted: Callable[[str], bool],
+        after: str,
+        limit: int,
+    ) -> tuple[list[Sleeper], str | None]:
+        """Does a bounded amount of work. Gives the digest to go on after, or None at the end."""
+        index = seat_index.seats_index(store, function)
+        digests = await index.names(after, _SEARCHED_AT_ONCE)
+        more = len(digests) == _SEARCHED_AT_ONCE
+        if len(self._tenants) > _MOST_TENANTS:
+            self._tenants.clear()
+        known = {digest: self._tenants[digest] for digest in digests if digest in self._tenants}
+        unknown = [digest for digest in digests if digest not in known]
+        if len(unknown) > _EXAMINED_AT_ONCE * 4:
+            del unknown[_EXAMINED_AT_ONCE * 4 :]
+            digests, more = digests[: digests.index(unknown[-1]) + 1], True
+        for digest, tenant in zip(unknown, await each(index.read, unknown), strict=True):
+            if tenant and SeatKey(function, tenant).digest() == digest:
+                known[digest] = self._tenants[digest] = tenant
+        hits = [digest for digest in digests if digest not in known or wanted(known[digest])]
+        found = await each(functools.partial(_look_up, store, function), hits[:limit])
+        last = hits[limit - 1] if len(hits) > limit else digests[-1] if more else None
+        return list(filter(None, found)), last
 
 
 async def expired(store: SnapshotStore, function: Key, before: datetime) -> AsyncIterator[Sleeper]:

@@ -5,11 +5,13 @@ controller, and nobody passes on what it has heard from another, so nothing can 
 """
 
 import enum
+from datetime import datetime
 
 import msgspec
 
 from hotseat.model.keys import Key, SeatKey
 from hotseat.wire.messages import Refusal, SeatLoad
+from hotseat.wire.tallies import Tally
 
 
 class Presence(enum.StrEnum):
@@ -89,6 +91,23 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     error: str | None = None
 
 
+class Decision(msgspec.Struct, frozen=True):
+    """The event that last changed how many instances a seat has."""
+
+    seat: SeatKey
+    time: datetime
+    reason: str
+    message: str
+
+
+class Pulse(msgspec.Struct, frozen=True):
+    """Sent each second: the totals that have changed, or all in a link's first, and the requests
+    that each of the sender's routers has taken."""
+
+    tallies: list[tuple[Key, Tally]]
+    routers: dict[str, int]
+
+
 class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
     """`wants` counts the claims that wait for a pool, by rank. `recalls` names the instances that
     a pool's owner wants back, each with why. `counts_you_out` is sent each second, and says that
@@ -106,3 +125,5 @@ class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
     settled: list[int] = []
     commands: list[tuple[int, Command]] = []
     outcomes: list[tuple[int, Outcome]] = []
+    decisions: list[Decision] = []
+    pulse: Pulse | None = None

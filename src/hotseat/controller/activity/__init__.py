@@ -1,0 +1,1 @@
+"""What the installation has been doing, as every controller knows it."""

@@ -1,0 +1,89 @@
+"""Why seats gained and lost their instances."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from time import monotonic
+from typing import TypeVar
+
+from hotseat.controller.world import World
+from hotseat.decisions.findings import WINDOW_SECONDS
+from hotseat.model.instances import Instance, Phase
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.reports import Event
+from hotseat.wire.gossip import Decision
+from hotseat.wire.tallies import Tally
+
+_MOST_SEATS = 20_000
+_MOST_MESSAGE = 300
+# Reasons of events. A seat that comes back after one that was asked for shows nothing wrong.
+_ASKED_FOR = frozenset(("Deleted", "Held", "Hibernating"))
+_ENDS = _ASKED_FOR | {"Reaped", "Evicted", "Replaced", "InstanceLost", "Fenced"}
+_STARTS = frozenset(("Claimed", "Woken", "Recovered"))
+_RESIZES = frozenset(("ScaledUp", "ScaledDown"))
+_UNKNOWN = "Unknown"
+
+_V = TypeVar("_V")
+
+
+class Turnover:
+    """`count` hears of this controller's own doings, and so does `tell`."""
+
+    def __init__(
+        self,
+        world: World,
+        me: str,
+        count: Callable[[Key, Tally], None],
+        tell: Callable[[Decision], None],
+    ) -> None:
+        self.decisions: OrderedDict[SeatKey, Decision] = OrderedDict()
+        self._world = world
+        self._me = me
+        self._count = count
+        self._tell = tell
+        self._left: OrderedDict[SeatKey, tuple[float, str]] = OrderedDict()
+
+    def start(self) -> None:
+        self._world.on_event.append(self._recorded)
+        self._world.instances.listen(self._instance_changed)
+
+    def heard(self, decision: Decision) -> None:
+        _remember(self.decisions, decision.seat, decision)
+        if decision.reason in _ENDS:
+            _remember(self._left, decision.seat, (monotonic(), decision.reason))
+
+    def expire(self) -> None:
+        while self._left and next(iter(self._left.values()))[0] < monotonic() - WINDOW_SECONDS:
+            self._left.popitem(last=False)
+
+    def _recorded(self, event: Event) -> None:
+        if event.function is None or event.tenant is None:
+            return
+        seat = SeatKey(Key(event.namespace, event.function), event.tenant)
+        message = event.message.partition("\n")[0]
+        if event.reason in _STARTS and len(self._world.serving(seat)) == 1:
+            message = f"it was wanted and had no instance: {message}"
+        elif event.reason in _ENDS and event.instance:
+            self._count(seat.function, Tally(ends={event.reason: 1}))
+        elif event.reason not in _RESIZES:
+            return
+        decision = Decision(seat, event.time, event.reason, message[:_MOST_MESSAGE])
+        self.heard(decision)
+        self._tell(decision)
+
+    def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
+        if old is None or (claim := (new or old).claim) is None or claim.ticket:
+            return
+        served, serves = old.alive_in(Phase.SERVING), bool(new and new.alive_in(Phase.SERVING))
+        if served and not serves and claim.seat not in self._left:
+            _remember(self._left, claim.seat, (monotonic(), _UNKNOWN))
+        elif serves and not served and (left := self._left.pop(claim.seat, None)):
+            alone = len(self._world.serving(claim.seat)) == 1
+            if alone and claim.by == self._me and left[1] not in _ASKED_FOR:
+                self._count(claim.seat.function, Tally(reclaims={left[1]: 1}))
+
+
+def _remember(latest: OrderedDict[SeatKey, _V], seat: SeatKey, value: _V) -> None:
+    latest[seat] = value
+    latest.move_to_end(seat)
+    if len(latest) > _MOST_SEATS:
+        latest.popitem(last=False)
