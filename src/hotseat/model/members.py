@@ -4,8 +4,10 @@ from hotseat.model.resources import Value
 
 
 class Member(Value, frozen=True, kw_only=True):
-    """Other controllers reach its link at `host` and `port`."""
+    """Other controllers reach its link at `host` and `port`. It and its routers trust the
+    signing keys that `keys` names."""
 
     name: str
     host: str
     port: int
+    keys: tuple[str, ...] = ()

@@ -27,6 +27,8 @@ class Caller(Connection):
 
     address: str
     max_head_bytes = MAX_HEAD_BYTES
+    scheme = b"http"
+    can_splice = True
 
     def __init__(self, proxy: Proxy) -> None:
         super().__init__(proxy.batch)
@@ -102,7 +104,8 @@ class Caller(Connection):
         if len(data) >= self._max_head_bytes:
             self.refuse(431, f"the request's head is longer than {self._max_head_bytes >> 10} KiB")
         elif data and not data[:1].isupper():
-            raise Malformed("it does not begin with a method; this port speaks plain HTTP")
+            speaks = "plain HTTP" if self.scheme == b"http" else "HTTP"
+            raise Malformed(f"it does not begin with a method; this port speaks {speaks}")
         elif b"\n\n" in data:
             raise Malformed("its lines do not end with CRLF")
 
@@ -154,7 +157,10 @@ class Caller(Connection):
         self.regulate()
         self.flush()
         if not self.transport.is_closing():
-            self.transport.write_eof()
+            self.end_writing()
+
+    def end_writing(self) -> None:
+        self.transport.write_eof()
 
     def cut_off(self) -> None:
         """Close so that the caller cannot take a part of a response for the whole."""

@@ -11,6 +11,7 @@ from hotseat.proxy.connection import Batch, Connection
 from hotseat.proxy.heads import Names, UsualResponses
 from hotseat.proxy.splicing import Splicer
 from hotseat.proxy.terms import Handler, Timeouts
+from hotseat.proxy.tls import Certificate, TlsCaller
 
 BACKLOG = 4096
 
@@ -46,14 +47,20 @@ class Proxy:
         self.draining = False
         self._drained = asyncio.Event()
 
-    async def start(self, listener: socket.socket) -> None:
+    async def start(self, listener: socket.socket, tls: Certificate | None = None) -> None:
         # Accepted sockets inherit these.
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for name, value in _KEEPALIVE_OPTIONS.items():
             if hasattr(socket, name):
                 listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        caller = TlsCaller if tls else self._caller
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: self._caller(self), sock=listener, backlog=BACKLOG
+            lambda: caller(self),
+            sock=listener,
+            backlog=BACKLOG,
+            ssl=tls.context if tls else None,
+            ssl_handshake_timeout=self.timeouts.head if tls else None,
+            ssl_shutdown_timeout=self.timeouts.stall if tls else None,
         )
         self._tick()
 

@@ -14,6 +14,7 @@ from hotseat.proxy.heads import MAX_HEAD_BYTES, UNTIL_CLOSE, Malformed, Response
 from hotseat.proxy.terms import Failure
 
 if TYPE_CHECKING:
+    from hotseat.proxy.caller import Caller
     from hotseat.proxy.exchange import Exchange
     from hotseat.proxy.server import Proxy
 
@@ -118,9 +119,10 @@ class UpstreamConnection(Connection):
         except Exception:
             exchange.caller.crash()
 
-    def _splice(self, caller: Connection, body: Sized) -> None:
+    def _splice(self, caller: Caller, body: Sized) -> None:
         """Pass on what else has arrived. The last byte is left to end the body in the usual way."""
-        if caller.transport.is_closing() or caller.transport.get_write_buffer_size():
+        transport = caller.transport
+        if not caller.can_splice or transport.is_closing() or transport.get_write_buffer_size():
             return
         taken, unsent = self._proxy.splicer.move(
             self.descriptor(), caller.descriptor(), body.remaining - 1

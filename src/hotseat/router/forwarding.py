@@ -13,7 +13,10 @@ WITHHELD = (b"x-forwarded-", b"forwarded")
 class Origin:
     """One caller's connection. Its own forwarding headers count only if it is a trusted proxy."""
 
-    def __init__(self, address: str, trusted_proxies: Sequence[Network]) -> None:
+    def __init__(
+        self, address: str, trusted_proxies: Sequence[Network], scheme: bytes = b"http"
+    ) -> None:
+        self._scheme = scheme
         self._address = address.partition("%")[0].encode()
         self._trusted = _is_among(address, trusted_proxies)
         self._host: bytes | None = None
@@ -32,8 +35,8 @@ class Origin:
         return {
             b"x-forwarded-for": self._address,
             b"x-forwarded-host": host,
-            b"x-forwarded-proto": b"http",
-            b"forwarded": b'for=%b;host="%b";proto=http' % (node, host),
+            b"x-forwarded-proto": self._scheme,
+            b"forwarded": b'for=%b;host="%b";proto=%b' % (node, host, self._scheme),
         }
 
     def _continue_chain(self, request: Request, prefix: bytes) -> dict[bytes, bytes]:

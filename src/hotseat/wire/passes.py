@@ -45,6 +45,10 @@ class Issuer:
         self._signer = functools.cache(signer)
 
     @property
+    def key_id(self) -> str:
+        return self._signer().id
+
+    @property
     def public_keys(self) -> tuple[str, ...]:
         return (self._signer().public_pem,)
 

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import SeatKey
 from hotseat.model.values import now
+from hotseat.wire.keyring import id_of
 
 LIFETIME = timedelta(seconds=60)
 CLOCK_SKEW = timedelta(seconds=30)
@@ -60,7 +61,11 @@ class Grant(msgspec.Struct, frozen=True):
 
 
 def new_private_pem() -> bytes:
-    return Ed25519PrivateKey.generate().private_bytes(
+    return private_pem_of(Ed25519PrivateKey.generate())
+
+
+def private_pem_of(key: Ed25519PrivateKey) -> bytes:
+    return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
 
@@ -89,6 +94,8 @@ class Signer:
             )
             .decode()
         )
+        self.id = id_of(self.public_pem)
+        self.private_pem = private_pem_of(key)
 
     def secret_for(self, audience: Audience) -> bytes:
         """One instance's own key, which every controller can work out."""
