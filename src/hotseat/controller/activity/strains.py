@@ -11,6 +11,7 @@ from hotseat.model.keys import Key
 from hotseat.wire.gossip import Failure
 
 _STEPS = 20
+_MOST_DETAIL = 200
 
 
 class Recent:
@@ -69,4 +70,5 @@ class Strains:
     def _failed(self, failure: Failure) -> None:
         if (function := failure.seat.function) in self._world.functions:
             self.failures.add(function)
-            self.last_failure[function] = failure.summary
+            last_line = failure.detail.rstrip().rpartition("\n")[2][:_MOST_DETAIL]
+            self.last_failure[function] = failure.summary + (f" ({last_line})" if last_line else "")

@@ -60,7 +60,10 @@ class Turnover:
             return
         seat = SeatKey(Key(event.namespace, event.function), event.tenant)
         message = event.message.partition("\n")[0]
-        if event.reason in _STARTS and len(self._world.serving(seat)) == 1:
+        if event.reason in _STARTS:
+            last = self.decisions.get(seat)
+            if (last and last.reason == "ScaledUp") or len(self._world.serving(seat)) != 1:
+                return
             message = f"it was wanted and had no instance: {message}"
         elif event.reason in _ENDS and event.instance:
             self._count(seat.function, Tally(ends={event.reason: 1}))
