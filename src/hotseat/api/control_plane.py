@@ -1,13 +1,14 @@
 """What the admin API is a front for."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
 from hotseat.api.code_shelves import CodeShelf
 from hotseat.backends.protocols import Instances, Store
+from hotseat.model.checks import Check
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.overview import (
@@ -112,4 +113,5 @@ class ControlPlane:
     router_url: str
     is_ready: Callable[[], bool]
     vault: Vault
+    examine: Callable[[], Awaitable[list[Check]]]
     finder: Finder = field(default_factory=Finder, kw_only=True)

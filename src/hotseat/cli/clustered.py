@@ -12,6 +12,7 @@ from hotseat.api.code_shelves import RegistryShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.server import serve_api
 from hotseat.backends.kubernetes.backend import KubernetesSettings, open_meter
+from hotseat.backends.kubernetes.instances import KubernetesInstances
 from hotseat.cli import machine
 from hotseat.compat.skipper.assigning import SkipperAssigner
 from hotseat.compat.skipper.backend import open_backend
@@ -22,6 +23,8 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.pod_keeper import PodKeeper
 from hotseat.controller.shares import Shares
 from hotseat.controller.world import Traits, World
+from hotseat.doctor.sharing import shared
+from hotseat.model.checks import Check
 from hotseat.model.members import Member
 from hotseat.model.resources import Pool
 from hotseat.snapshots.code_artifact import CodeRegistry
@@ -69,6 +72,18 @@ class Clustered:
         with contextlib.suppress(asyncio.CancelledError):
             await serving
         log.info("stopped")
+
+    async def _examine(self, world: World, instances: KubernetesInstances) -> list[Check]:
+        from hotseat.doctor.cluster import check_controller
+
+        return await check_controller(
+            self.settings,
+            self.skipper_deployments,
+            [*world.pools.values()],
+            [*world.functions.values()],
+            self.snapshots,
+            instances.docker_config,
+        )
 
     async def _serve(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
@@ -124,6 +139,7 @@ class Clustered:
                 self.router_url,
                 lambda: self._ready and not mesh.cut_off,
                 vault,
+                shared("hotseat.doctor.cluster", lambda: self._examine(world, instances)),
             )
             await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
             # Others take over its share at once, while it finishes the claims that it has begun.

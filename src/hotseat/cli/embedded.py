@@ -35,6 +35,8 @@ from hotseat.compat.skipper.implying import implying
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import Traits, World
+from hotseat.doctor.sharing import shared
+from hotseat.model.checks import Check
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
 from hotseat.model.resources import Function, Pool, ready_condition
@@ -116,6 +118,7 @@ class Embedded:
                 self.router_url,
                 lambda: self._ready,
                 vault,
+                shared("hotseat.doctor.machine", lambda: self._examine(world)),
             )
             refusal = None
             try:
@@ -133,6 +136,11 @@ class Embedded:
             if refusal:
                 raise refusal
         log.info("stopped")
+
+    async def _examine(self, world: World) -> list[Check]:
+        from hotseat.doctor.machine import check_machine
+
+        return await check_machine(self.folder.root, [*world.pools.values()], self.registry)
 
     def _catch_signals(self) -> None:
         def caught() -> None:

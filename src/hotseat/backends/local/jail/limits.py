@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -40,34 +41,63 @@ def unenforced(spec: PoolSpec) -> str:
     return f"{' and '.join(gaps)}; delegate a cgroup to Hotseat, as docs/isolation.md shows"
 
 
+def enforceable() -> set[str]:
+    """The controllers that a jail's cgroup would have. It makes one, and leaves all as it was."""
+    found: set[str] = set()
+    own = _own_if_alone()
+    for parent in _named() or ([str(own)] if own else []):
+        with contextlib.suppress(OSError):
+            os.rmdir(tempfile.mkdtemp(prefix="hotseat-trial-", dir=parent))
+            found |= controllers(parent) | _offered(parent)
+    return found & _WANTED
+
+
 @functools.cache
 def _delegated() -> dict[str, set[str]]:
     """The cgroups in which jails may have theirs, each with its controllers."""
-    if named := os.environ.get(_VARIABLE):
-        parents = [os.path.abspath(folder) for folder in named.split(os.pathsep)]
-    else:
-        parents = _vacate_own()
+    parents = _named() or _vacate_own()
     for parent in parents:
         with contextlib.suppress(OSError):
-            for name in _WANTED & set(Path(parent, "cgroup.controllers").read_text().split()):
+            for name in _offered(parent):
                 Path(parent, "cgroup.subtree_control").write_text(f"+{name}")
     return {parent: names for parent in parents if (names := controllers(parent) & _WANTED)}
+
+
+def _named() -> list[str]:
+    named = os.environ.get(_VARIABLE)
+    return [os.path.abspath(folder) for folder in named.split(os.pathsep)] if named else []
+
+
+def _offered(parent: str) -> set[str]:
+    """What a cgroup of version 2 could hand down."""
+    with contextlib.suppress(OSError):
+        return _WANTED & set(Path(parent, "cgroup.controllers").read_text().split())
+    return set()
+
+
+def _own_if_alone() -> Path | None:
+    with contextlib.suppress(OSError, IndexError, psutil.Error):
+        own = Path(_ROOT + Path("/proc/self/cgroup").read_text().split("0::")[1].strip())
+        if own.name == _LEAF:
+            return own.parent
+        if _offered(str(own)):
+            ours = _family()  # Before and after, since a child may start or end meanwhile.
+            members = set(map(int, (own / "cgroup.procs").read_text().split()))
+            return own if members <= ours | _family() else None
+    return None
+
+
+def _family() -> set[int]:
+    return {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
 
 
 def _vacate_own() -> list[str]:
     """A cgroup of version 2 has either processes or limited children. So if Hotseat has one to
     itself, it moves one level down."""
-    with contextlib.suppress(OSError, IndexError, psutil.Error):
-        own = Path(_ROOT + Path("/proc/self/cgroup").read_text().split("0::")[1].strip())
-        if own.name == _LEAF:
-            return [str(own.parent)]
-        if not _WANTED & set((own / "cgroup.controllers").read_text().split()):
-            return []
-        members = (own / "cgroup.procs").read_text().split()
-        ours = {os.getpid(), *(child.pid for child in psutil.Process().children(recursive=True))}
-        if set(map(int, members)) <= ours:
+    if own := _own_if_alone():
+        with contextlib.suppress(OSError):
             (own / _LEAF).mkdir(exist_ok=True)
-            for pid in members:
+            for pid in (own / "cgroup.procs").read_text().split():
                 with contextlib.suppress(ProcessLookupError):
                     (own / _LEAF / "cgroup.procs").write_text(pid)
             return [str(own)]
