@@ -30,6 +30,8 @@ _COMMANDS = {
     "wake": "sleeping",
     "fork": "sleeping",
     "snapshot": "snapshots",
+    "doctor": "doctor",
+    "completion": "completion",
     "replay": "replay",
     "import": "importing",
     "controller": "controller",
@@ -76,6 +78,11 @@ def main() -> None:
     if sys.argv[1:2] == ["up"]:
         exit_on_stop_signal()
     _open_closed_streams()
+    if sys.argv[1:2] == ["__complete"]:
+        from hotseat.cli.completing import complete
+
+        complete(hotseat, sys.argv[2:])
+        return
     try:
         hotseat(prog_name="hotseat")
     except HotseatError as error:
