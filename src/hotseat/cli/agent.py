@@ -1,14 +1,15 @@
 """`hotseat agent`."""
 
 import asyncio
-import logging
 from pathlib import Path
 
 import click
 
 from hotseat.agent.pod_apps import APPS
 from hotseat.agent.sidecar import Sidecar, SidecarSettings
+from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import PORT, option
+from hotseat.cli.telemetry import Telemetry, telemetry_options
 from hotseat.model.resources import Runtime
 from hotseat.wire.tokens import Audience
 
@@ -29,6 +30,7 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @option("--app-port", type=PORT, default=8080, help="The app's port.")
 @option("--gate-port", type=PORT, default=8078, help="The port for requests under a limit.")
 @option("--grace-seconds", type=click.IntRange(0), default=30, help="The pod's grace period.")
+@telemetry_options("access_log", "otlp_endpoint")
 def agent(
     namespace: str,
     name: str,
@@ -43,9 +45,9 @@ def agent(
     app_port: int,
     gate_port: int,
     grace_seconds: int,
+    telemetry: Telemetry,
 ) -> None:
     """Run the sidecar of a pod. Controllers start it; you do not."""
-    logging.basicConfig(format="%(message)s")
     settings = SidecarSettings(
         identity=Audience(namespace, name, uid),
         public_key=public_key,
@@ -59,4 +61,6 @@ def agent(
         gate_port=gate_port,
         grace_seconds=grace_seconds,
     )
-    asyncio.run(Sidecar(settings).run())
+    pod = {"namespace": namespace, "instance": name}
+    with logging_to_stderr(telemetry.log_format, telemetry.log_level, **pod):
+        asyncio.run(Sidecar(settings).run())

@@ -10,9 +10,9 @@ import uvloop
 
 from hotseat.cli import machine, options, skipper_options
 from hotseat.cli.connecting import given_token
-from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
 from hotseat.cli.router import link_key
+from hotseat.cli.telemetry import Telemetry, telemetry_options
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import NAME_PATTERN
 from hotseat.model.members import Member
@@ -47,6 +47,7 @@ from hotseat.model.members import Member
 @option("--kubelet-port", type=options.PORT, default=10250, help="Where kubelets listen.")
 @skipper_options.deployments
 @skipper_options.key
+@telemetry_options("access_log")
 def controller(
     host: str,
     api_port: int,
@@ -72,6 +73,7 @@ def controller(
     kubelet_port: int,
     skipper_deployments: bool,
     skipper_key: Path | None,
+    telemetry: Telemetry,
 ) -> None:
     """Run one controller on Kubernetes. The Helm chart sets all of this.
 
@@ -102,7 +104,7 @@ def controller(
     machine.raise_open_file_limit()
 
     with contextlib.ExitStack() as stack:
-        stack.enter_context(logging_to_stderr())
+        stack.enter_context(telemetry.running("controller"))
         link = stack.enter_context(machine.listen(host, link_port, "--link-port"))
         clustered = Clustered(
             settings=KubernetesSettings(
@@ -111,7 +113,9 @@ def controller(
                 system_namespace=system_namespace,
                 namespaces=served,
                 selector=namespace_selector,
-                pods=PodSettings(image=image, public_key=signer.public_pem),
+                pods=PodSettings(
+                    image=image, agent_env=telemetry.log_variables(), public_key=signer.public_pem
+                ),
                 qps=api_qps,
                 burst=api_burst,
                 kubelet_account=kubelet_account,

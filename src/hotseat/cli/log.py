@@ -1,15 +1,22 @@
 """What a server process prints."""
 
 import contextlib
+import json
 import logging
 import os
 import queue
+import re
 import textwrap
 import threading
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from hotseat.model.text import visible
 
+FORMATS = ("text", "json")
+LEVELS = ("debug", "info", "warning", "error")
+
+_ACCESS = "hotseat.access"
 _MAX_PENDING_LINES = 10_000
 _FLUSH_SECONDS = 1
 
@@ -28,10 +35,33 @@ def print_without_waiting(text: str) -> None:
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        first, *rest = map(visible, super().format(record).splitlines() or [""])
+        first, *rest = map(visible, re.split("\r?\n", super().format(record).rstrip()))
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         head = f"{self.formatTime(record, '%H:%M:%S')} {level}{first}"
         return "\n".join([head, *(textwrap.indent(line, " " * 9) for line in rest)])
+
+
+class _JsonFormatter(logging.Formatter):
+    """In ASCII, so that no reader finds the end of a line, or a terminal's command, in a value."""
+
+    def __init__(self, fields: dict[str, str]) -> None:
+        super().__init__()
+        self._fields = fields
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        line = {
+            "time": time.replace("+00:00", "Z"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+            **self._fields,
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
 
 
 class _Handler(logging.Handler):
@@ -42,22 +72,38 @@ class _Handler(logging.Handler):
         super().__init__()
         self.lines: queue.Queue[str | None] = queue.Queue(_MAX_PENDING_LINES)
         self.writer = threading.Thread(target=self._write, daemon=True)
+        self._dropped = 0  # only `emit` writes it, and only `_write` the next
+        self._admitted = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        with contextlib.suppress(queue.Full):
+        # A flood of requests leaves room for what else there is to say.
+        room = _MAX_PENDING_LINES // 2 if record.name == _ACCESS else _MAX_PENDING_LINES - 1
+        if self.lines.qsize() < room:
             self.lines.put_nowait(self.format(record))
+        else:
+            self._dropped += 1
 
     def _write(self) -> None:
         while (line := self.lines.get()) is not None:
             _write_line(2, line)
+            if self._dropped > self._admitted and self.lines.empty():
+                count = self._dropped - self._admitted
+                self._admitted += count
+                text = f"{count} lines were dropped, because the log is read too slowly"
+                notice = logging.LogRecord(__name__, logging.WARNING, "", 0, text, None, None)
+                _write_line(2, self.format(notice))
 
 
 @contextlib.contextmanager
-def logging_to_stderr() -> Iterator[None]:
+def logging_to_stderr(form: str = "text", level: str = "info", **fields: str) -> Iterator[None]:
+    """`fields` are those of every line."""
     handler = _Handler()
-    handler.setFormatter(_Formatter())
+    handler.setFormatter(_JsonFormatter(fields) if form == "json" else _Formatter())
     logging.getLogger().addHandler(handler)
-    logging.getLogger("hotseat").setLevel(logging.INFO)
+    logging.getLogger().setLevel(logging.ERROR if level == "error" else logging.WARNING)
+    logging.getLogger("hotseat").setLevel(level.upper())
+    logging.getLogger(_ACCESS).setLevel(logging.INFO)
+    logging.captureWarnings(True)
     handler.writer.start()
     try:
         yield

@@ -8,8 +8,8 @@ import click
 import uvloop
 
 from hotseat.cli import machine, options
-from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
+from hotseat.cli.telemetry import Telemetry, telemetry_options
 from hotseat.compat.fission.dialect import FissionDialect
 from hotseat.compat.skipper.dialect import SkipperDialect
 from hotseat.model.values import Duration
@@ -42,6 +42,7 @@ def link_key() -> bytes:
 @options.shutdown_timeout
 @options.duration("--linger", default="0s", help="How long to go on accepting after SIGTERM.")
 @option("--worker-of", type=int, hidden=True, help='The listening descriptor that "up" passed.')
+@telemetry_options()
 def router(
     controller: str,
     host: str,
@@ -50,6 +51,7 @@ def router(
     shutdown_timeout: Duration,
     linger: Duration,
     worker_of: int | None,
+    telemetry: Telemetry,
 ) -> None:
     """Run one router. "hotseat up" starts its own.
 
@@ -80,6 +82,7 @@ def router(
         # A worker's controller is its parent: there is no other to turn to.
         patience=_PATIENCE_SECONDS if worker_of is None else None,
         dialects=(SkipperDialect(), FissionDialect()),
+        access_log=telemetry.access_log,
     )
-    with logging_to_stderr():
+    with telemetry.running("router", quietly=worker_of is not None):
         uvloop.run(run_router(listen, settings))

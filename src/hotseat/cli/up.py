@@ -12,9 +12,9 @@ import uvloop
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine, options, skipper_options
 from hotseat.cli.connecting import given_token
-from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import option
 from hotseat.cli.signals import StopSignals
+from hotseat.cli.telemetry import Telemetry, telemetry_options
 from hotseat.cli.watching import Project
 from hotseat.cli.workers import Workers
 from hotseat.model.errors import InvalidInput
@@ -46,6 +46,7 @@ _DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @options.hibernation_concurrency
 @options.group_concurrency
 @skipper_options.key
+@telemetry_options()
 def up(
     paths: tuple[Path, ...],
     port: int,
@@ -63,6 +64,7 @@ def up(
     hibernation_concurrency: int,
     group_concurrency: int,
     skipper_key: Path | None,
+    telemetry: Telemetry,
 ) -> None:
     """Run everything on this machine, until Ctrl-C.
 
@@ -94,11 +96,12 @@ def up(
             workers, callers, link.getsockname()[1], trusted_proxies, shutdown_timeout
         )
         stack.callback(routers.kill_all)
+        routers.variables |= telemetry.router_variables()
         routers.start()
         # Only now, so that the routers start while this loads.
         from hotseat.cli.embedded import Embedded
 
-        stack.enter_context(logging_to_stderr())
+        stack.enter_context(telemetry.running("controller"))
         embedded = Embedded(
             folder=folder,
             project=project,

@@ -37,6 +37,7 @@ class Workers:
     ) -> None:
         self.count = count
         self.link_key = secrets.token_hex(32)
+        self.variables: dict[str, str] = {}
         self._listener = listener
         self._shutdown_timeout = shutdown_timeout
         self._command = [
@@ -57,7 +58,7 @@ class Workers:
         env = {k: v for k, v in os.environ.items() if not k.startswith(("HOTSEAT_", "NOTIFY_"))}
         child = subprocess.Popen(
             self._command,
-            env=env | {LINK_KEY_VARIABLE: self.link_key},
+            env=env | self.variables | {LINK_KEY_VARIABLE: self.link_key},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=[self._listener.fileno()],

@@ -15,6 +15,7 @@ from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
 from hotseat.snapshots.stores.protocol import Layer
+from hotseat.wire.tracing import NO_SPAN, Span
 
 MAX_LOST = 5
 
@@ -41,6 +42,7 @@ class Attempt:
     candidate: Key | None = None  # the instance that it is claiming, or has claimed
     instance: Instance | None = None
     task: asyncio.Task[None] | None = None
+    span: Span = NO_SPAN
 
     def cancel(self) -> None:
         if self.task is not None:
@@ -73,9 +75,11 @@ class Claimer:
         program = attempt.option.version.program
         env = await self._world.env_of(attempt.seat, program)
         for _ in range(MAX_LOST):
-            instance = await self.claim(attempt)
+            with attempt.span.step("claim"):
+                instance = await self.claim(attempt)
             try:
-                await self.assign(instance, attempt, env)
+                with attempt.span.step("assign"):
+                    await self.assign(instance, attempt, env)
                 return await self._world.backend.advance(instance, Phase.SERVING)
             except (Conflict, InstanceGone) as error:
                 last = error
@@ -99,6 +103,7 @@ class Claimer:
                     by=self.me,
                     epoch=attempt.epoch,
                     terms=attempt.option.terms,
+                    trace=attempt.span.context if attempt.span.recording else "",
                 )
                 attempt.candidate = warm.key
                 if before:

@@ -296,4 +296,5 @@ def _endpoint(instance: Instance, claim: Claim, limited: FunctionSpec | None) ->
         limit=limited.limit if limited else 0,
         patience_seconds=limited.drain_timeout.seconds if limited else 0,
         runtime=instance.runtime,
+        trace=claim.trace,
     )

@@ -20,9 +20,11 @@ from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.versions import Option
 from hotseat.model.errors import HotseatError, StartFailed
 from hotseat.model.instances import Instance, Phase, Start
+from hotseat.model.log_fields import about
 from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
+from hotseat.wire import tracing
 from hotseat.wire.gossip import Failure
 
 _REFUSING_SECONDS = 0.05
@@ -111,9 +113,7 @@ class Starter:
     async def _run(self, seat: SeatState, attempt: Attempt) -> None:
         revision, began = attempt.option.version.revision, monotonic()
         try:
-            instance = await (
-                self._waker.run(seat, attempt) if attempt.stateful else self._claimer.run(attempt)
-            )
+            instance = await self._start(seat, attempt)
         except (SnapshotUnavailable, SnapshotCorrupt) as error:
             self._note_store_failure(seat, attempt, error)
             await asyncio.sleep(_REFUSING_SECONDS)
@@ -130,7 +130,12 @@ class Starter:
                 await asyncio.sleep(_REFUSING_SECONDS)  # Another has it, or had until just now.
                 return
             # The backend is in trouble, and that is not the function's fault.
-            log.warning("%s: a claim failed, and will be tried again: %s", seat.key.function, error)
+            log.warning(
+                "%s: a claim failed, and will be tried again: %s",
+                seat.key.function,
+                error,
+                extra=about(seat.key),
+            )
             await asyncio.sleep(RETRY_SECONDS * random.uniform(0.25, 1))
         except Exception as error:
             self._note_failure(seat, attempt, StartFailed("Hotseat failed", repr(error)))
@@ -142,6 +147,20 @@ class Starter:
             await asyncio.sleep(0)  # The routers hear first.
             self._tell_of_start(seat, attempt, instance, took)
             seat.replaced = attempt.replacing or seat.replaced
+
+    async def _start(self, seat: SeatState, attempt: Attempt) -> Instance:
+        told = (r.load.traces.get(attempt.ticket or "") for r in self._mesh.loads._of(seat.key))
+        parent = max(filter(None, told), key=tracing.is_sampled, default="")
+        with tracing.begin("start", parent).running() as attempt.span:
+            attempt.span.note(tracing.of_seat(seat.key))
+            try:
+                if attempt.stateful:
+                    return await self._waker.run(seat, attempt)
+                return await self._claimer.run(attempt)
+            finally:
+                if (won := attempt.instance) and won.claim:
+                    start = won.claim.start.value
+                    attempt.span.note({"hotseat.instance": won.name, "hotseat.start": start})
 
     def _tell_of_start(
         self, seat: SeatState, attempt: Attempt, instance: Instance, seconds: float

@@ -44,6 +44,7 @@ class Claim(Value, frozen=True, kw_only=True):
     by: str = ""  # the controller that is assigning it
     epoch: int = 0  # above 0 if its workspace is the seat's state
     terms: SeatTerms | None = None
+    trace: str = ""  # the context of its span, to which the requests that waited link
 
     @property
     def proof(self) -> str:

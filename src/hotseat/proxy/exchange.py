@@ -33,6 +33,7 @@ class Exchange:
     """
 
     provisional = False
+    own_reply: Reply | None = None
     streamed_at = 0.0  # when a response began, unless it came in one piece and ended at once
 
     def __init__(self, caller: Caller, request: Request) -> None:
@@ -88,6 +89,7 @@ class Exchange:
         if self.ended:
             return
         body = b"" if self.request.method == b"HEAD" else reply.body
+        self.own_reply = reply
         try:
             self.caller.write(reply.head() + self._end_of_head() + body)
             self.responded = True

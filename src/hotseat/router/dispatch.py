@@ -134,5 +134,8 @@ class Dispatcher:
         index = key.function, key.tenant.encode()
         seat = self._seats.get(index)
         if seat is None:
-            seat = self._seats[index] = Seat(key, self.ledger)
+            seat = self._seats[index] = self._new_seat(key)
         return seat
+
+    def _new_seat(self, key: SeatKey) -> Seat:
+        return Seat(key, self.ledger)

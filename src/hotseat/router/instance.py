@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+from time import monotonic
 
 from hotseat.model.instances import Start
 from hotseat.proxy.terms import Failure
@@ -54,6 +55,7 @@ class Instance(Upstream):
         self.ticket = endpoint.ticket
         self.limit = endpoint.limit
         self.first_place = first_place
+        self.came_at = monotonic()
         self.resting = False
         self.reused = self.response_headers(Start.REUSED)
         # Each router ranks the instances in its own way, so that they seldom want the same slot.

@@ -11,7 +11,9 @@ from hotseat.proxy.server import Proxy
 from hotseat.router.dialects import Dialect
 from hotseat.router.dispatch import WITHHELD_FROM_REQUESTS, WITHHELD_FROM_RESPONSES, Dispatcher
 from hotseat.router.forwarding import Network
+from hotseat.router.observing import ObservedDispatcher
 from hotseat.router.uplink import Uplink
+from hotseat.wire import tracing
 
 _GOODBYE_SECONDS = 1
 
@@ -26,11 +28,17 @@ class RouterSettings:
     linger: float = 0  # seconds in which a load balancer learns that this router is going
     patience: float | None = None  # seconds of silence after which a controller counts as lost
     dialects: Sequence[Dialect] = ()
+    access_log: bool = False
 
 
 async def run_router(listen: Callable[[], socket.socket], settings: RouterSettings) -> None:
     """Serve from the first complete view until SIGTERM or SIGINT, then drain."""
-    dispatcher = Dispatcher(settings.trusted_proxies, settings.name, settings.dialects)
+    arguments = settings.trusted_proxies, settings.name, settings.dialects
+    dispatcher = (
+        ObservedDispatcher(*arguments, access_log=settings.access_log)
+        if settings.access_log or tracing.is_on()
+        else Dispatcher(*arguments)
+    )
     theirs = [prefix for dialect in settings.dialects for prefix in dialect.withheld]
     proxy = Proxy(
         dispatcher,

@@ -21,6 +21,8 @@ class Place:
     reservation: tuple[Turns, bytes] | None = None
     sent_at: float = 0
     start: Start = Start.REUSED
+    waited: bool = False  # Under a limit, a request also has a place if it is sent at once.
+    claim_context: str = ""  # of the span of the start that it waited for
 
 
 class Queue:

@@ -36,6 +36,7 @@ class Roster:
             else:
                 first_place = 0 if endpoint.name in self._withdrawn else next_place
             self.current[endpoint.name] = new = Instance(endpoint, self._tenant, first_place)
+            new.came_at = (known or new).came_at
             new.bypassed = [
                 old
                 for old in (*before.values(), *self._former)

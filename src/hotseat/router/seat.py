@@ -14,7 +14,7 @@ from hotseat.model.seat_terms import SeatTerms
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Failure
 from hotseat.proxy.upstream import Upstream
-from hotseat.router import explanations
+from hotseat.router import explanations, timing
 from hotseat.router.instance import Instance
 from hotseat.router.ledger import Ledger
 from hotseat.router.queue import Queue
@@ -124,7 +124,7 @@ class Seat:
     def refuse(self, problem: Problem) -> None:
         for exchange in list(self._waiting):
             if exchange in self._waiting:
-                exchange.reply(self._ledger.reply_for(problem))
+                self._turn_away(exchange, problem)
 
     def load(self, *, periodic: bool) -> SeatLoad:
         """What to report. Forgets the instances that have drained."""
@@ -165,7 +165,7 @@ class Seat:
         if not any(is_control_path(r, target) for r in {self.policy.runtime, *self._guarded}):
             return False
         detail = "this path is the runtime's own, for its assignment; call another"
-        exchange.reply(self._ledger.reply_for(Problem(ErrorCode.FORBIDDEN, detail)))
+        self._turn_away(exchange, Problem(ErrorCode.FORBIDDEN, detail))
         return True
 
     def _take_terms(self) -> SeatTerms | None:
@@ -191,6 +191,8 @@ class Seat:
             queue.tickets[exchange] = f"{self._ledger.router}#{secrets.token_hex(8)}"
         self._usher.timeout_seconds = policy.timeout.seconds
         self._usher.advance()
+        if exchange in self._waiting:
+            exchange.memo.waited = True
         if policy.oneshot or (self._waiting and not self._usher.limited):
             self._ledger.hurry(self)
         elif policy.scales or self._waiting:
@@ -198,7 +200,12 @@ class Seat:
 
     def _expire(self, exchange: Exchange) -> None:
         problem = explanations.waited_in_vain(self.policy, self._slots(), self._view)
-        exchange.reply(self._ledger.reply_for(problem))
+        self._turn_away(exchange, problem)
+
+    def _turn_away(self, exchange: Exchange, problem: Problem) -> None:
+        waited = exchange in self._waiting
+        headers = timing.header(exchange.taken_at, monotonic()) if waited else b""
+        exchange.reply(self._ledger.reply_for(problem, headers))
 
     def _slots(self) -> int:
         return sum(instance.limit for instance in self._usher.limited)

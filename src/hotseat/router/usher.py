@@ -7,6 +7,7 @@ from time import monotonic
 
 from hotseat.model.instances import Start
 from hotseat.proxy.exchange import Exchange
+from hotseat.router import timing
 from hotseat.router.instance import Instance
 from hotseat.router.queue import Place, Queue
 from hotseat.router.roster import Roster
@@ -73,8 +74,12 @@ class Usher:
             exchange.request_headers = place.headers + instance.claim_header(turn, confirm=confirm)
         headers, place.start, place.sent_at = instance.reused, Start.REUSED, monotonic()
         if place.number < instance.first_place:
-            place.start = instance.endpoint.start
+            place.start, place.claim_context = instance.endpoint.start, instance.endpoint.trace
             headers = instance.response_headers(place.start)
+        if place.waited:
+            headers += timing.header(
+                exchange.taken_at, place.sent_at, place.start, instance.came_at
+            )
         exchange.forward(instance, headers, self.timeout_seconds)
 
     def take_back(self, exchange: Exchange) -> None:

@@ -58,6 +58,7 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
     limit: int = 0
     patience_seconds: float = 0
     runtime: Runtime | None = None
+    trace: str = ""  # its claim's
 
 
 class SeatView(msgspec.Struct, frozen=True, kw_only=True):
@@ -115,6 +116,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     name, `#`, and a random part. `streaming` names the instances with a response that has begun and
     not ended, and `stuck` those whose gate says that abandoned work keeps a slot.
     `terms` are those of the latest request, if that came since the last report or still waits.
+    `traces` has the trace context of each ticket and, under "", of one of the others that wait.
     """
 
     key: SeatKey
@@ -127,6 +129,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     stuck: tuple[str, ...] = ()
     terms: SeatTerms | None = None
     ticket_terms: dict[str, SeatTerms] = {}
+    traces: dict[str, str] = {}
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """The pod that a pool's instance is."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from hotseat.backends.kubernetes import fission_pods
@@ -52,6 +52,7 @@ class PodSettings:
 
     image: str
     public_key: str
+    agent_env: dict[str, str] = field(default_factory=dict)
 
 
 def pod_for(name: str, pool: Key, spec: PoolSpec, settings: PodSettings) -> Json:
@@ -198,6 +199,7 @@ def _command(spec: PoolSpec, grace: int) -> list[str]:
 
 def _agent(spec: PoolSpec, settings: PodSettings, grace: int) -> Json:
     env = {
+        **settings.agent_env,
         "HOTSEAT_RUNTIME": spec.runtime.value,
         "HOTSEAT_FOLDER": _FOLDER.root,
         "HOTSEAT_STATE_DIR": _AGENT_FOLDER,

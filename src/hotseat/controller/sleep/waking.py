@@ -37,11 +37,19 @@ class Waker:
         env = await world.env_of(attempt.seat, program)
         async with self._book.locks.hold(seat.key):
             seat.saved = None
-            left = await self._choose_epoch(seat, attempt)
-            instance = await self._claim(attempt, left)
+            with attempt.span.step("look-up"):
+                left = await self._choose_epoch(seat, attempt)
+            attempt.span.note(
+                {"hotseat.epoch": attempt.epoch}, name="wake" if attempt.start else ""
+            )
+            with attempt.span.step("claim"):
+                instance = await self._claim(attempt, left)
             try:
-                seat.saved, seat.saved_from = await self._restore(attempt, instance), monotonic()
-                await self._claimer.assign(instance, attempt, env)
+                with attempt.span.step("restore"):
+                    seat.saved = await self._restore(attempt, instance)
+                seat.saved_from = monotonic()
+                with attempt.span.step("assign"):
+                    await self._claimer.assign(instance, attempt, env)
                 seat.save_failure, seat.save_backoff = None, Backoff()
                 if left:
                     seat.saved_from = -math.inf  # The store has none of this yet.
