@@ -86,6 +86,8 @@ def _describe(operation: Operation, schemas: Schemas) -> dict[str, Any]:
     }
     if operation.takes:
         described["requestBody"] = {"required": True, "content": {operation.takes: {}}}
+    if not operation.for_readers:
+        described["description"] = "The read-only token is refused."
     if operation.open:
         described["security"] = []
     if operation.path == "/readyz":

@@ -10,6 +10,7 @@ from aiohttp import web
 
 from hotseat import __version__
 from hotseat.api import changes, metrics, queries
+from hotseat.api.access import READ_ONLY
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.listing import FILTERS, Later, Row, page
 from hotseat.api.seat_listing import list_seats
@@ -53,6 +54,12 @@ class Operation(NamedTuple):
     gives: str = "application/json"
     open: bool = False
     required: tuple[str, ...] = ()
+    confidential: bool = False
+
+    @property
+    def for_readers(self) -> bool:
+        """Whether the read-only token may call it."""
+        return self.method == "GET" and not self.confidential
 
 
 def respond(value: object) -> web.Response:
@@ -74,7 +81,8 @@ async def _metrics(plane: ControlPlane, request: web.Request) -> web.Response:
 
 
 async def _server(plane: ControlPlane, request: web.Request) -> web.Response:
-    return respond(ServerReport(version=__version__, router=plane.router_url))
+    read_only = request[READ_ONLY]
+    return respond(ServerReport(version=__version__, router=plane.router_url, read_only=read_only))
 
 
 def _listing(rows: Callable[[ControlPlane], Awaitable[Iterable[Row]]]) -> Handler:

@@ -1,9 +1,9 @@
 """Serving the admin API: its token, and its errors."""
 
 import contextlib
-import hmac
 import logging
 import socket
+import ssl
 from collections.abc import AsyncIterator
 
 from aiohttp import web
@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from hotseat.api import openapi
+from hotseat.api.access import READ_ONLY, AdminTokens, without_secrets
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.group_operations import GROUP_OPERATIONS
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
@@ -20,6 +21,7 @@ from hotseat.api.token_operations import TOKEN_OPERATIONS
 from hotseat.backends.protocols import Conflict
 from hotseat.model.errors import HotseatError, InvalidInput, NoCapacity, NotFound, StartFailed
 from hotseat.model.problems import ErrorCode, Problem
+from hotseat.model.resources import KINDS
 from hotseat.snapshots.history import Fenced, SeatExists
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 
@@ -66,13 +68,19 @@ _OPEN_PATHS = frozenset(operation.path for operation in ALL_OPERATIONS if operat
 
 @contextlib.asynccontextmanager
 async def serve_api(
-    plane: ControlPlane, token: str, listener: socket.socket
+    plane: ControlPlane,
+    token: str,
+    listener: socket.socket,
+    read_only_token: str | None = None,
+    tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
+    tokens = AdminTokens(token, read_only_token)
+
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if request.path not in _OPEN_PATHS:
-                _authenticate(request, token)
+                request[READ_ONLY] = tokens.is_read_only(request)
             return await handler(request)
         except Exception as error:
             problem = _as_problem(error)
@@ -83,7 +91,7 @@ async def serve_api(
     runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
-        await web.SockSite(runner, listener).start()
+        await web.SockSite(runner, listener, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()
@@ -91,23 +99,18 @@ async def serve_api(
 
 def _bind(operation: Operation, plane: ControlPlane) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        return await operation.handler(plane, request)
+        if not request.get(READ_ONLY):
+            return await operation.handler(plane, request)
+        if not operation.for_readers:
+            raise Problem(ErrorCode.FORBIDDEN, "this token is read-only; use the admin token")
+        response = await operation.handler(plane, request)
+        if (operation.answer or operation.items) in KINDS:
+            assert isinstance(response, web.Response)
+            assert isinstance(response.body, bytes)
+            response.body = without_secrets(response.body)
+        return response
 
     return handle
-
-
-def _authenticate(request: web.Request, token: str) -> None:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = hmac.compare_digest(
-        given.strip().encode(errors="surrogateescape"), token.encode(errors="surrogateescape")
-    )
-    if scheme.lower() != "bearer" or not matches:
-        raise Problem(
-            ErrorCode.UNAUTHENTICATED,
-            'the admin token is missing or wrong; send "Authorization: Bearer" with HOTSEAT_TOKEN '
-            'as "hotseat up" had it, or else with the file "token" in its state folder',
-            headers={"WWW-Authenticate": "Bearer"},
-        )
 
 
 def _as_problem(error: Exception) -> Problem:

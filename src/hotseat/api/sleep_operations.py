@@ -202,6 +202,7 @@ SLEEP_OPERATIONS = (
         _export,
         (*FILTERS, "tag"),
         gives=TAR,
+        confidential=True,
         required=_SEAT,
     ),
     Operation(

@@ -98,10 +98,12 @@ class LogLine(Value, frozen=True, kw_only=True):
 
 
 class ServerReport(Value, frozen=True, kw_only=True):
-    """The server itself. `router` is the URL that callers use."""
+    """The server itself. `router` is the URL that callers use. `readOnly` is true if the
+    token that asked may change nothing."""
 
     version: str
     router: str
+    read_only: bool = False
 
 
 class IssuedToken(Value, frozen=True, kw_only=True):
@@ -110,6 +112,23 @@ class IssuedToken(Value, frozen=True, kw_only=True):
     token: str
     expires_at: datetime
     path: str | None = None
+
+
+class KeyState(enum.StrEnum):
+    PENDING = "Pending"
+    SIGNING = "Signing"
+    TRUSTED = "Trusted"
+
+
+class KeyReport(Value, frozen=True, kw_only=True):
+    """One signing key. It is Pending while `missingAt` names controllers that have not read it.
+    `instances` rely on it, and are replaced by restarting `pools`."""
+
+    id: str
+    state: KeyState
+    missing_at: tuple[str, ...] = ()
+    instances: int = 0
+    pools: tuple[str, ...] = ()
 
 
 class SnapshotReport(Value, frozen=True, kw_only=True):

@@ -28,6 +28,7 @@ class Announcement(msgspec.Struct, frozen=True):
     router: str
     pid: int
     started: str
+    certificate: str | None = None  # its file, if both ports speak TLS
 
 
 class StateFolder:
@@ -44,6 +45,8 @@ class StateFolder:
         self.workspaces = self.root / "workspaces"
         self.set_aside = self.root / "set-aside"
         self.skipper_public_key = self.root / "skipper-public-key.pem"
+        self.signing_keys = self.root / "signing-key.pem"
+        self.skipper_key = self.root / "skipper-key.pem"  # written when keys first rotate
         self._server = self.root / "server.json"
         self._token = self.root / "token"
 
@@ -89,31 +92,34 @@ class StateFolder:
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def token(self) -> str | None:
-        try:
-            return self._token.read_text().strip() or None
-        except FileNotFoundError:
-            return None
+        return _token_in(self._token)
 
-    def ensure_token(self) -> str:
-        token = self.token()
+    def ensure_token(self, *, read_only: bool = False) -> str:
+        path = self.root / "read-only-token" if read_only else self._token
+        token = _token_in(path)
         if token is None:
             token = secrets.token_urlsafe(32)
-            _write_private(self._token, token.encode() + b"\n")
+            write_private(path, token.encode() + b"\n")
         return token
 
+    def signing_pem(self) -> bytes:
+        """The first key is made at first use. Removing the file revokes every token."""
+        from hotseat.wire.tokens import new_private_pem
+
+        if not self.signing_keys.exists() or not self.signing_keys.stat().st_size:
+            write_private(self.signing_keys, new_private_pem())
+        return self.signing_keys.read_bytes()
+
     def signer(self) -> "Signer":
-        """Its key is made at first use. Removing that file revokes every token."""
-        from hotseat.wire.tokens import Signer, new_private_pem
+        from hotseat.wire.tokens import Signer
 
-        path = self.root / "signing-key.pem"
-        if not path.exists() or not path.stat().st_size:
-            _write_private(path, new_private_pem())
-        return Signer(path.read_bytes())
+        return Signer(self.signing_pem())
 
-    def announce(self, *, api: str, router: str) -> None:
+    def announce(self, *, api: str, router: str, certificate: Path | None = None) -> None:
         pid = os.getpid()
-        announcement = Announcement(api, router, pid, processes.started(pid) or "")
-        _write_private(self._server, msgspec.json.encode(announcement))
+        chain = str(certificate) if certificate else None
+        announcement = Announcement(api, router, pid, processes.started(pid) or "", chain)
+        write_private(self._server, msgspec.json.encode(announcement))
 
     def announced_at(self) -> int | None:
         """Differs after each start of `up`."""
@@ -135,7 +141,14 @@ class StateFolder:
         return announced if processes.started(announced.pid) == announced.started else None
 
 
-def _write_private(path: Path, data: bytes) -> None:
+def _token_in(path: Path) -> str | None:
+    try:
+        return path.read_text().strip() or None
+    except FileNotFoundError:
+        return None
+
+
+def write_private(path: Path, data: bytes) -> None:
     draft = path.with_suffix(".draft")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
