@@ -4,7 +4,7 @@ Every write is conditional, and its answer is in the cache before the call retur
 """
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from hotseat.model.errors import HotseatError
 from hotseat.model.groups import Group
@@ -15,12 +15,28 @@ from hotseat.model.reports import Event, LogLine
 from hotseat.model.resources import EnvSource, Function, Hibernation, Pool, PoolVersion, Resource
 from hotseat.model.tenures import Tenure
 from hotseat.reconcile.cache import Cache
+from hotseat.reconcile.histogram import Spread
 
 R = TypeVar("R", Pool, Function, Hibernation, Group)
 
 
 class Conflict(HotseatError):
     """What was written to has changed or gone since it was read."""
+
+
+class Watches(NamedTuple):
+    """All that follow one kind of object. `broken` counts those that are failing."""
+
+    lags: Spread
+    behind_seconds: float
+    broken: int
+
+
+class Vitals(NamedTuple):
+    """`watches` are by resource, and `calls` by verb, resource and HTTP status."""
+
+    watches: Mapping[str, Watches]
+    calls: Mapping[tuple[str, str, int], int]
 
 
 class Store(Protocol):
@@ -32,6 +48,9 @@ class Store(Protocol):
 
     def problems(self) -> Mapping[str, str]:
         """The namespaces that should be in the caches and are not yet, each with why."""
+
+    def vitals(self) -> Vitals:
+        """How the whole backend fares with its server. Empty if it has none."""
 
     async def write(self, resources: Sequence[Resource]) -> None:
         """Store specs, labels and annotations; a status and finalizers are left as they are.

@@ -13,6 +13,7 @@ from hotseat.controller.evicting import Evictor
 from hotseat.controller.functions import Functions
 from hotseat.controller.groups.reconciler import DEFAULT_WORKERS, Groups
 from hotseat.controller.mesh import Mesh
+from hotseat.controller.metrics.exporter import Exporter
 from hotseat.controller.pools import Pools
 from hotseat.controller.retiring import Retirer
 from hotseat.controller.rollouts import Rollouts
@@ -57,6 +58,7 @@ class Controller:
         self._seats.commands.before_change.append(self.groups.withdraw)
         self.activity = ActivityBook(world, mesh)
         self.outlook = Outlook(world, mesh, self.activity)
+        self._exporter = Exporter(world, mesh, pools, self.activity.own)
         self._parts = (
             *(pools, rollouts, functions, self._seats, evictor, Retirer(world, mesh), forwarder),
             Hibernations(world, mesh, self._seats.commands, hibernation_workers),
@@ -122,6 +124,9 @@ class Controller:
 
     def issue_token(self, seat: SeatKey, expires_at: datetime, port: int) -> str:
         return self.world.issuer.issue(SeatPass(seat, expires_at.timestamp(), port))
+
+    async def metrics(self) -> bytes:
+        return await self._exporter.text()
 
     def controllers_linked(self) -> int:
         return 1 + len(self.mesh.shares.linked & self.mesh.shares.members.keys())

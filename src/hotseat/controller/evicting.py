@@ -19,7 +19,6 @@ from hotseat.model.groups import MAIN
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 
 _LOOK_AGAIN_SECONDS = 0.1
 _LOOK_AT_DRAINS_SECONDS = 1
@@ -39,7 +38,7 @@ class Evictor:
         self._book = book
         self._recalled_at: dict[Key, dict[str, float]] = {}
         self._gave_up_at: dict[Key, float] = {}  # by instance
-        self._queue = WorkQueue("full pool", self._reconcile)
+        self._queue = world.work_queue("full pool", self._reconcile)
 
     def start(self) -> None:
         self._mesh.wants.on_change.append(lambda pool, _: self._look_at(pool))

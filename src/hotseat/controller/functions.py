@@ -26,7 +26,6 @@ from hotseat.model.resources import (
     respecified,
 )
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import Policy
 
@@ -47,7 +46,7 @@ class Functions:
         self._routes = RouteTable()
         self._on_pool = world.functions.index(lambda function: function.pool)
         self._changed = asyncio.Event()
-        self._queue = WorkQueue("function", self._reconcile)
+        self._queue = world.work_queue("function", self._reconcile)
 
     def start(self) -> None:
         self._world.functions.listen(self._function_changed)

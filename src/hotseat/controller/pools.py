@@ -6,6 +6,7 @@ import itertools
 from collections.abc import AsyncIterator, Callable, Iterator
 from time import monotonic
 
+from hotseat.controller.measures import ClaimCounts
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.supply import Supply
 from hotseat.controller.warming import Warmer, reported_failure
@@ -17,7 +18,6 @@ from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.keys import Key
 from hotseat.model.resources import Pool, PoolVersion, ready_condition, respecified
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 
 # A refill competes for the processor with the claim that caused it, and that has someone waiting.
 _REFILL_DELAY_SECONDS = 0.025
@@ -41,7 +41,7 @@ class Pools:
         self._world = world
         self._mesh = mesh
         self._supplies: dict[Key, Supply] = {}
-        self._queue = WorkQueue("pool", self._reconcile)
+        self._queue = world.work_queue("pool", self._reconcile)
         self._warmer = Warmer(world, self._queue)
 
     def start(self) -> None:
@@ -83,6 +83,13 @@ class Pools:
     def start_seconds(self, key: Key) -> float:
         return self._supplies[key].demand.start_seconds if key in self._supplies else 0
 
+    def claims(self, key: Key) -> ClaimCounts:
+        """What is counted for a pool that has gone is dropped."""
+        return self._supplies[key].claims if key in self._supplies else ClaimCounts()
+
+    def waiting_here(self, key: Key) -> int:
+        return len(self._supplies[key].waiters) if key in self._supplies else 0
+
     @contextlib.asynccontextmanager
     async def reserve(self, key: Key, rank: int) -> AsyncIterator[tuple[Instance, Start]]:
         """A warm instance that no other claim here tries meanwhile. Raises PoolFailed."""
@@ -96,7 +103,10 @@ class Pools:
             start = Start.CLAIMED if waiter.done() else Start.COLD
             if not waiter.done():
                 self._queue.add(key)
-            yield await waiter, start
+                await _wait_counted(supply, waiter)
+            warm = waiter.result()
+            supply.claims.fallbacks += not self._mesh.shares.owns(warm.key)
+            yield warm, start
         finally:
             served = not supply.waiters.leave(rank, waiter)
             if served and not waiter.cancelled() and not waiter.exception():
@@ -263,6 +273,14 @@ class Pools:
             supply.announced = news
         for listener in self.on_change:
             listener(key)
+
+
+async def _wait_counted(supply: Supply, waiter: asyncio.Future[Instance]) -> None:
+    began = monotonic()
+    try:
+        await waiter
+    finally:
+        supply.claims.waits.observe(monotonic() - began)
 
 
 def _learn_from_status(supply: Supply, old: Pool | None, new: Pool) -> None:

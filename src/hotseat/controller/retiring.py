@@ -9,7 +9,6 @@ from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 from hotseat.wire.gate_calls import GateState, ask_gate
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import SeatLoad
@@ -36,7 +35,7 @@ class Retirer:
         self._mesh = mesh
         self._out_of_view: set[Key] = set()
         self._orphans_drain_seconds: dict[Key, float] = {}
-        self._queue = WorkQueue("instance", self._reconcile)
+        self._queue = world.work_queue("instance", self._reconcile)
 
     def start(self) -> None:
         self._world.instances.listen(self._instance_changed)

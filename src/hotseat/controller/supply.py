@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import monotonic
 
+from hotseat.controller.measures import ClaimCounts
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.pools import Demand
@@ -66,6 +67,7 @@ class Supply:
     good: PoolVersion | None
     waiters: Line = field(default_factory=Line)
     demand: Demand = field(default_factory=Demand)
+    claims: ClaimCounts = field(default_factory=ClaimCounts)
     size: int | None = None  # how many its owner last meant to keep warm
     reserved: set[Key] = field(default_factory=set)
     reserved_elsewhere: set[Key] = field(default_factory=set)

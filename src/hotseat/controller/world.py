@@ -3,11 +3,12 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, NoReturn, Protocol
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
 from hotseat.backends.protocols import Conflict, Instances, Meter, Store
 from hotseat.controller.groups.roll import Roll
+from hotseat.controller.measures import MeasuredKeeper, Measures
 from hotseat.controller.settling import settled_functions
 from hotseat.decisions.pools import MAX_STARTING
 from hotseat.model.errors import HotseatError
@@ -17,9 +18,12 @@ from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
 from hotseat.model.resources import Code, Desire, Hibernation, Pool, PoolSpec, Program
 from hotseat.model.values import now
+from hotseat.reconcile.queue import WorkQueue
 from hotseat.snapshots.keeping import Keeper
 from hotseat.snapshots.vault import Vault
 from hotseat.wire.passes import GROUP_PATH, GroupPass, Issuer
+
+K = TypeVar("K", bound=Hashable)
 
 _LAST_WORDS_SECONDS = 0.5
 
@@ -86,7 +90,8 @@ class World:
         self.backend = backend
         self.agent = agent
         self.meter = meter
-        self._keeper = keeper
+        self.measures = Measures()
+        self._keeper = MeasuredKeeper(keeper, self.measures) if keeper else None
         self.issuer = issuer or Issuer(_no_signer)
         self.router_url = router_url
         self.vault = vault or Vault(store, None)
@@ -113,6 +118,14 @@ class World:
         if self._keeper is None:
             raise HotseatError("this controller keeps no workspaces")
         return self._keeper
+
+    def work_queue(
+        self, name: str, reconcile: Callable[[K], Awaitable[None]], *, workers: int | None = None
+    ) -> WorkQueue[K]:
+        """One that the metrics show."""
+        queue = WorkQueue(name, reconcile, workers=workers)
+        self.measures.queues.append(queue)
+        return queue
 
     def ruling(self, seat: SeatKey) -> Hibernation | None:
         return oldest(self.hibernations_of[seat])

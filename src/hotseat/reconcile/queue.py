@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from time import monotonic
 from typing import Generic, TypeVar
 
 from hotseat.reconcile.errors import Foreseen
+from hotseat.reconcile.histogram import Histogram
 
 K = TypeVar("K", bound=Hashable)
 
@@ -26,14 +28,26 @@ class WorkQueue(Generic[K]):
     def __init__(
         self, name: str, reconcile: Callable[[K], Awaitable[None]], *, workers: int | None = None
     ) -> None:
+        self.name = name
+        self.runs = Histogram()
+        self.failures = 0
         self._worker = asyncio.Semaphore(workers) if workers else contextlib.nullcontext()
-        self._name = name
         self._reconcile = reconcile
         self._dirty: set[K] = set()
         self._running: dict[K, asyncio.Task[None]] = {}
         self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
         self._retry_seconds: dict[K, float] = {}
+        self._began: dict[K, float] = {}  # of those that have a worker, the oldest first
         self._closed = False
+
+    @property
+    def depth(self) -> int:
+        """Keys that are due: they wait for a worker, or for their own last run to end."""
+        return len(self._dirty)
+
+    @property
+    def longest_running_seconds(self) -> float:
+        return next((monotonic() - began for began in self._began.values()), 0)
 
     def add(self, key: K) -> None:
         if self._closed:
@@ -73,13 +87,18 @@ class WorkQueue(Generic[K]):
             async with self._worker:
                 self._dirty.remove(key)
                 self.cancel_timer(key)
-                await self._reconcile(key)
+                self._began[key] = monotonic()
+                try:
+                    await self._reconcile(key)
+                finally:
+                    self.runs.observe(monotonic() - self._began.pop(key))
         except Exception as error:
+            self.failures += 1
             wait = self._retry_seconds.get(key, _FIRST_RETRY_SECONDS)
             self._retry_seconds[key] = min(wait * 2, _LAST_RETRY_SECONDS)
             message = "reconciling %s %s failed; trying again in %g s: %s"
             log.error(
-                message, self._name, key, wait, error, exc_info=not isinstance(error, Foreseen)
+                message, self.name, key, wait, error, exc_info=not isinstance(error, Foreseen)
             )
             self.add_after(key, wait)
         else:

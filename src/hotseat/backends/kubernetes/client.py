@@ -13,6 +13,7 @@ import msgspec
 from hotseat import __version__
 from hotseat.backends.kubernetes.credentials import Access, Credentials
 from hotseat.backends.kubernetes.decoding import decode
+from hotseat.backends.kubernetes.lag import Lags
 from hotseat.backends.kubernetes.objects import Address
 from hotseat.backends.kubernetes.rate_limit import RateLimit, Urgency
 from hotseat.model.errors import HotseatError
@@ -96,6 +97,7 @@ class Client:
 
     def __init__(self, access: Access, manager: str, qps: float, burst: int) -> None:
         self.requests: Counter[Tally] = Counter()
+        self.lags = Lags()
         self._server = access.server
         self._manager = manager
         self._credentials = Credentials(access)

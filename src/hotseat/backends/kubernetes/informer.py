@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 from collections.abc import Callable
 from time import monotonic
@@ -76,8 +77,13 @@ class Informer(Generic[T]):
         self._buried: dict[Key, T] = {}  # Gone, though the watch has yet to say so.
         self._told_while_listing: set[Key] | None = None
         self._emptied = False
+        self._lag = client.lags.new(address.plural)
 
     async def run(self) -> None:
+        with self._client.lags.showing(self._lag):
+            await self._follow()
+
+    async def _follow(self) -> None:
         pause, must_list = _FIRST_RETRY_SECONDS, True
         while True:
             began = monotonic()
@@ -164,11 +170,13 @@ class Informer(Generic[T]):
         """Take in an object that the server answered a call with."""
         found = decode(self._decoder, answer)
         if found.version <= self._position or self._emptied:
+            self._lag.was_ahead()
             return found
         if self._told_while_listing is not None:
             self._told_while_listing.add(found.key)
         labels = found.metadata.labels
         if all(k in labels and v in (None, labels[k]) for k, v in self._labels.items()):
+            self._lag.expect(found.version)
             self._offer(found)
         elif (known := self.objects.get(found.key)) and known.version < found.version:
             self.bury(known)
@@ -206,6 +214,7 @@ class Informer(Generic[T]):
         # restored from a backup counts again from an earlier one.
         listed = {item.key: item for item in items}
         self._position = version
+        self._lag.reached(math.inf)
         self._buried = {
             key: gone
             for key, gone in self._buried.items()
@@ -244,6 +253,7 @@ class Informer(Generic[T]):
                 *lines, rest = (rest + chunk).split(b"\n")
                 for line in lines:
                     self._apply(decode(_NOTICE, line))
+                self._lag.reached(self._position)
         if rest:
             raise Unreachable(f"the watch of {self.address.plural} was cut short")
 
@@ -272,6 +282,7 @@ class Informer(Generic[T]):
 
     def _note(self, problem: HotseatError | None) -> None:
         before, self.problem = self.problem, problem
+        self._lag.broken = problem is not None
         if str(before) == str(problem):
             return
         if problem is None:

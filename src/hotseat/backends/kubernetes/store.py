@@ -16,7 +16,7 @@ from hotseat.backends.kubernetes.objects import Custom
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import LATER_KINDS, Scopes, no_crd
 from hotseat.backends.kubernetes.tenures import Tenures
-from hotseat.backends.protocols import Conflict, R
+from hotseat.backends.protocols import Conflict, R, Vitals
 from hotseat.model import rules
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import Key, SeatKey
@@ -58,6 +58,9 @@ class KubernetesStore:
     def problems(self) -> dict[str, str]:
         """What is wrong with each namespace that cannot be followed now. `*` stands for all."""
         return self._tenures.problems() | self._scopes.problems()
+
+    def vitals(self) -> Vitals:
+        return Vitals(self._client.lags.watches(), dict(self._client.requests.items()))
 
     def watch(self, kind: type[R]) -> Cache[Key, R]:
         return self._caches[kind]

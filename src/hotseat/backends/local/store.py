@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from hotseat.backends.local.database import durable
-from hotseat.backends.protocols import Conflict, R
+from hotseat.backends.protocols import Conflict, R, Vitals
 from hotseat.model import rules
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
@@ -45,6 +45,9 @@ class LocalStore:
 
     def problems(self) -> dict[str, str]:
         return {}
+
+    def vitals(self) -> Vitals:
+        return Vitals({}, {})
 
     async def write(self, resources: Sequence[Resource]) -> None:
         with durable(self._db):

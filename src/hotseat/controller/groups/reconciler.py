@@ -25,7 +25,6 @@ from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import FINALIZER, Function, Hibernation, Pool, respecified
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.messages import GroupView
 
@@ -42,7 +41,7 @@ _DELETION_PATIENCE = timedelta(minutes=5)
 
 class Groups:
     def __init__(self, world: World, mesh: Mesh, forwarder: Forwarder, workers: int) -> None:
-        self.queue = WorkQueue("group", self.reconcile, workers=workers)
+        self.queue = world.work_queue("group", self.reconcile, workers=workers)
         self._world = world
         self._mesh = mesh
         self._forwarder = forwarder

@@ -11,7 +11,6 @@ from hotseat.model.errors import HotseatError
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import Function, respecified
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 from hotseat.snapshots import sleepers
 from hotseat.wire.gossip import Command, Verb
 
@@ -27,7 +26,7 @@ class Expirer:
         self._world = world
         self._mesh = mesh
         self._forwarder = forwarder
-        self._queue = WorkQueue("expiry", self._sweep, workers=2)
+        self._queue = world.work_queue("expiry", self._sweep, workers=2)
 
     def start(self) -> None:
         self._world.functions.listen(self._function_changed)

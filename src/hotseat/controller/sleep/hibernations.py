@@ -31,7 +31,6 @@ from hotseat.model.resources import (
 )
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
-from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
 
 _DEADLINE_SECONDS = {Desire.HIBERNATE: 180, Desire.WAKE: WAKE_SECONDS}
@@ -68,7 +67,7 @@ class Hibernations:
         self._commands = commands
         self._jobs: dict[Key, _Job] = {}
         self._tasks = Tasks()
-        self._queue = WorkQueue("hibernation", self._reconcile, workers=workers)
+        self._queue = world.work_queue("hibernation", self._reconcile, workers=workers)
 
     def start(self) -> None:
         world = self._world

@@ -1,0 +1,1 @@
+"""Prometheus metrics. No label holds a tenant, or the name of a group or a Hibernation."""
