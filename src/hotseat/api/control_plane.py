@@ -97,6 +97,9 @@ class LiveState(Protocol):
     def issue_token(self, seat: SeatKey, expires_at: datetime, port: int) -> str:
         """With a `port` other than 0, it opens only that port of a sandbox."""
 
+    async def metrics(self) -> bytes:
+        """In Prometheus's text format."""
+
     def controllers_linked(self) -> int:
         """This one, and the others in the ring that it can talk to."""
 

@@ -108,13 +108,17 @@ class Claimer:
                 attempt.candidate = warm.key
                 if before:
                     await before(warm)
+                counts = self._pools.claims(attempt.pool)
                 try:
                     attempt.instance = await self._world.backend.claim(warm, claim)
+                    counts.won += 1
                     return attempt.instance
                 except Conflict:
+                    counts.conflicts += 1
                     # Still reserved, so that no other claim here runs into it meanwhile.
                     await asyncio.sleep(random.uniform(*_CONFLICT_PAUSE_SECONDS))
                 except (HotseatError, OSError):
+                    counts.errors += 1
                     await self._undo(warm, claim)
                     raise
         raise Conflict(f"{_MAX_CONFLICTS} warm instances in a row went to others")

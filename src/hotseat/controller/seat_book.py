@@ -21,7 +21,6 @@ from hotseat.model.problems import ErrorCode
 from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.seat_terms import SeatTerms, on_terms
 from hotseat.model.values import AUTO, now
-from hotseat.reconcile.queue import WorkQueue
 from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.keeping import Saved
 from hotseat.wire.messages import Endpoint, SeatView
@@ -87,7 +86,7 @@ class SeatBook:
     def __init__(
         self, world: World, mesh: Mesh, reconcile: Callable[[SeatKey], Awaitable[None]]
     ) -> None:
-        self.queue = WorkQueue("seat", reconcile)
+        self.queue = world.work_queue("seat", reconcile)
         self.tasks = Tasks()
         self.habits = Habits(self._expect)
         self.locks = SeatLocks(self.queue.add)

@@ -144,6 +144,7 @@ class Starter:
             seat.backoffs.pop(revision, None)
             seat.failure, seat.lost_instance = None, False
             self._book.habits.claim_took(seat.key, took := monotonic() - began)
+            self._pools.claims(attempt.pool).starts.observe(took)
             await asyncio.sleep(0)  # The routers hear first.
             self._tell_of_start(seat, attempt, instance, took)
             seat.replaced = attempt.replacing or seat.replaced
@@ -189,6 +190,8 @@ class Starter:
         seat.backoffs = {r: b for r, b in seat.backoffs.items() if b.forgotten_at > now}
         seat.backoffs[revision] = seat.backoffs.get(revision, Backoff()).after_failure(now)
         seat.failure = failure
+        if seat.key.function in self._world.functions:
+            self._world.measures.start_failures[seat.key.function] += 1
         self._mesh.share_failure(
             Failure(
                 seat=seat.key,
