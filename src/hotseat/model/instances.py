@@ -44,6 +44,7 @@ class Claim(Value, frozen=True, kw_only=True):
     by: str = ""  # the controller that is assigning it
     epoch: int = 0  # above 0 if its workspace is the seat's state
     terms: SeatTerms | None = None
+    key_id: str = ""  # of a group's member: the signing key behind its HOTSEAT_GROUP_URL
     trace: str = ""  # the context of its span, to which the requests that waited link
 
     @property
@@ -72,6 +73,7 @@ class Instance(Value, frozen=True, kw_only=True):
     agent_port: int | None = None
     gate_port: int | None = None
     uid: str = ""
+    key_id: str = ""  # the signing key that its agent trusts
     pid: int | None = None
     claim: Claim | None = None
     ended: str | None = None
