@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 from hotseat.api import openapi
 from hotseat.api.access import READ_ONLY, AdminTokens, without_secrets
 from hotseat.api.control_plane import ControlPlane
+from hotseat.api.dashboard_files import serve_dashboard
 from hotseat.api.group_operations import GROUP_OPERATIONS
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
 from hotseat.api.overview_operations import OVERVIEW_OPERATIONS
@@ -86,7 +87,7 @@ async def serve_api(
             problem = _as_problem(error)
             return web.Response(status=problem.status, headers=problem.headers, body=problem.body())
 
-    app = web.Application(middlewares=[guard])
+    app = web.Application(middlewares=[serve_dashboard, guard])
     app.add_routes(web.route(o.method, o.path, _bind(o, plane)) for o in ALL_OPERATIONS)
     runner = web.AppRunner(app, logger=log, access_log=None, shutdown_timeout=0.1)
     await runner.setup()

@@ -12,7 +12,11 @@ _PLACEHOLDER = "your-tenant"
 
 
 def greeting(router_url: str, api_url: str, functions: Sequence[Function]) -> str:
-    return f"Hotseat serves on {router_url} (admin API: {api_url})\n{_hint(router_url, functions)}"
+    return (
+        f"Hotseat serves on {router_url} (admin API: {api_url})\n"
+        f'Its dashboard is at {api_url}/ and "hotseat dashboard" prints a link that signs you in.\n'
+        f"{_hint(router_url, functions)}"
+    )
 
 
 def _hint(router_url: str, functions: Sequence[Function]) -> str:

@@ -19,6 +19,7 @@ _COMMANDS = {
     "apply": "changing",
     "get": "showing",
     "describe": "showing",
+    "dashboard": "dashboard",
     "delete": "changing",
     "restart": "changing",
     "invoke": "calling",
