@@ -6,7 +6,7 @@ FROM ${BASE} AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
-RUN pip wheel --no-cache-dir --constraint constraints.txt --wheel-dir /wheels .
+RUN pip wheel --no-cache-dir --constraint constraints.txt --wheel-dir /wheels ".[traces]"
 
 FROM ${BASE}
 # The base has no bytecode for the standard library, and pods cannot write any.

@@ -73,7 +73,8 @@ copy_python() {
 
 install_dependencies() {
   /usr/bin/python3 -c 'import sys, tomllib
-print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+project = tomllib.load(sys.stdin.buffer)["project"]
+print(*project["dependencies"], *project["optional-dependencies"]["traces"], sep="\n")' \
     <"$PROJECT/pyproject.toml" >"$1.requirements"
   /usr/bin/python3 -m pip install --quiet --no-compile --root-user-action ignore \
     --no-warn-conflicts --target "$1$(site_packages)" \

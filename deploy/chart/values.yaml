@@ -22,6 +22,17 @@ metrics:
   kubelets: auto     # true, false, or auto: true unless `namespaces` is set
   kubeletPort: 10250
 
+# Of controllers, routers and agents.
+logs:
+  format: json       # or text
+  level: info        # debug, info, warning or error
+  access: false      # a line for each request, from the routers
+
+traces:
+  endpoint: ""       # an OTLP collector over HTTP, such as http://collector.monitoring:4318
+  env: {}            # further OTEL_* variables, such as OTEL_TRACES_SAMPLER
+  secret: ""         # a Secret of such variables, for OTEL_EXPORTER_OTLP_HEADERS
+
 keys:
   # A Secret with admin-token, link-key and signing-key. Default: generated once, and kept.
   existingSecret: ""

@@ -56,7 +56,11 @@ spec:
             {{- if $skipperKey.name }}
             - --skipper-key=/etc/hotseat/skipper/key.pem
             {{- end }}
+          {{- with (.Values.traces).secret }}
+          envFrom: [{secretRef: {name: {{ quote . }}}}]
+          {{- end }}
           env:
+            {{- include "hotseat.telemetryEnv" . | nindent 12 }}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_IP

@@ -22,7 +22,14 @@ spec:
             {{- with $router.trustedProxies }}
             - {{ print "--trusted-proxies=" (join "," .) | quote }}
             {{- end }}
+            {{- if (.Values.logs).access }}
+            - --access-log
+            {{- end }}
+          {{- with (.Values.traces).secret }}
+          envFrom: [{secretRef: {name: {{ quote . }}}}]
+          {{- end }}
           env:
+            {{- include "hotseat.telemetryEnv" . | nindent 12 }}
             - name: HOTSEAT_LINK_KEY
               valueFrom: {secretKeyRef: {name: {{ include "hotseat.keys" . | quote }}, key: link-key}}
           ports:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 import uvloop
 
+from hotseat.backends.local.log_stand_in import standing_by
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine, options, skipper_options
 from hotseat.cli.connecting import given_token
@@ -102,6 +103,7 @@ def up(
         from hotseat.cli.embedded import Embedded
 
         stack.enter_context(telemetry.running("controller"))
+        stack.enter_context(standing_by(folder))
         embedded = Embedded(
             folder=folder,
             project=project,

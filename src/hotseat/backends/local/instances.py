@@ -18,7 +18,7 @@ from hotseat.backends.local.gates import Gates
 from hotseat.backends.local.jail import cgroups
 from hotseat.backends.local.launcher import ExitStatus
 from hotseat.backends.local.launchers import Launchers
-from hotseat.backends.local.logs import Logs, rotate, tail
+from hotseat.backends.local.logs import Logs, Rotator, tail
 from hotseat.backends.local.parking import Parking
 from hotseat.backends.local.ports import HOST, Ports
 from hotseat.backends.local.processes import Process
@@ -43,7 +43,6 @@ STOP_GRACE_SECONDS = 10
 STATEFUL_STOP_GRACE_SECONDS = 30
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
-_ROTATE_SECONDS = 2
 _STATUS_SECONDS = 0.2
 _STRAYS_GRACE_SECONDS = 2
 
@@ -361,10 +360,7 @@ class LocalInstances:
         self._cache.put(key, replace(self._cache[key], ended=how))
 
     async def _rotate_logs(self) -> None:
-        def rotate_all(paths: list[Path]) -> None:
-            for path in paths:
-                rotate(path)
-
+        rotator = Rotator()
         while True:
-            await asyncio.sleep(_ROTATE_SECONDS)
-            await asyncio.to_thread(rotate_all, [*map(self._logs.path, self._cache.values())])
+            paths = self._logs.written_by(list(self._cache.values()))
+            await asyncio.sleep(await asyncio.to_thread(rotator.sweep, paths))

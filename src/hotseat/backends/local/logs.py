@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 
 from hotseat.model.instances import Instance
@@ -21,6 +21,8 @@ MAX_ENDED_BYTES = 256 * 1024 * 1024
 _TAIL_BYTES = 4096
 _READ_BYTES = 256 * 1024
 _FOLLOW_SECONDS = 0.1
+_SWEEP_SECONDS = 2
+_FLOOD_SECONDS = 0.2
 # Opens an `.old` file that lacks its beginning.
 _GAP = b"[hotseat: %d bytes of output were dropped]\n"
 _GAP_PATTERN = re.compile(rb"\[hotseat: (\d{1,20}) bytes of output were dropped\]\n")
@@ -50,6 +52,11 @@ class Logs:
 
     def unclaimed_path(self, key: Key) -> Path:
         return self._warm / f"{key.name}.{key.namespace}.log"
+
+    def written_by(self, instances: Iterable[Instance]) -> Iterator[Path]:
+        """Their logs, and those of the processes that they are forked from."""
+        yield from (self.path(instance) for instance in instances if instance.seat)
+        yield from self._warm.glob("*.log")
 
     def claimed(self, instance: Instance) -> None:
         path = self.path(instance)
@@ -163,6 +170,23 @@ class _Reader:
             self._pending += old[start + self._offset - dropped :]
 
 
+class Rotator:
+    """Looks at every log now and then, and at one that has just overflowed much sooner."""
+
+    def __init__(self) -> None:
+        self._flooded: list[Path] = []
+        self._due = 0.0
+
+    def sweep(self, paths: Iterable[Path]) -> float:
+        """Returns the seconds until it is to be called again."""
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _SWEEP_SECONDS
+            self._flooded = [path for path in paths if _size(path) > MAX_LOG_BYTES]
+        for path in self._flooded:
+            rotate(path)
+        return _FLOOD_SECONDS if self._flooded else _SWEEP_SECONDS
+
+
 def rotate(path: Path) -> None:
     """Copy and truncate, as the writer keeps its descriptor. A line written between is lost, and
     on a full disk so is the copy."""
@@ -186,10 +210,13 @@ def rotate(path: Path) -> None:
 
 
 def tail(path: Path) -> str:
-    """The last whole lines of a log."""
-    start = max(0, _size(path) - _TAIL_BYTES)
-    text = _read(path, start, _TAIL_BYTES).decode(errors="replace").rstrip()
-    return text.partition("\n")[2] or text if start else text
+    """The last whole lines of a log, which may just have been rotated."""
+    data = b"".join(
+        _read(part, max(0, _size(part) - _TAIL_BYTES - 1), _TAIL_BYTES + 1)
+        for part in (_old(path), path)
+    )
+    text = data[-_TAIL_BYTES:].decode(errors="replace").rstrip()
+    return text.partition("\n")[2] or text if len(data) > _TAIL_BYTES else text
 
 
 def _old(path: Path) -> Path:
