@@ -49,6 +49,12 @@ def test_the_api_server_accepts_the_chart_with_every_value_set(node_lab, render)
         registry={"url": "https://example.com/code", "secret": "push", "caConfigMap": "ca"},
         namespaceSelector="team in (a, b)",
         keys={"existingSecret": "mine"},
+        logs={"format": "text", "level": "debug", "access": True},
+        traces={
+            "endpoint": "http://c:4318",
+            "env": {"OTEL_TRACES_SAMPLER_ARG": 0.1},
+            "secret": "s",
+        },
         controller=placing | {"apiQps": 2000000},
         router=placing | {"url": "https://example.com", "trustedProxies": ["10.0.0.0/8"]},
         networkPolicy={"namespaces": ["default"], "codeEgress": [{"ports": [{"port": 443}]}]},
@@ -57,6 +63,8 @@ def test_the_api_server_accepts_the_chart_with_every_value_set(node_lab, render)
     node_lab.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(objects))
     assert "Secret" not in {o["kind"] for o in objects}
     assert "--api-qps=2000000" in json.dumps(objects)
+    assert json.dumps(objects).count("http://c:4318") == 2
+    assert json.dumps(objects).count("--access-log") == 1
 
 
 @pytest.mark.parametrize(

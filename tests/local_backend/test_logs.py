@@ -1,6 +1,9 @@
 import asyncio
+import contextlib
+import signal
 import threading
 
+import psutil
 import pytest
 from msgspec.structs import replace
 
@@ -175,6 +178,57 @@ def test_the_tail_is_whole_lines_whatever_the_bytes(tmp_path):
     write(path := tmp_path / "a.log", *numbered(0, 1000))
     path.write_bytes(path.read_bytes() + b"\xff\n")
     assert tail(path).split("\n") == [*numbered(591, 1000), "\ufffd"]
+
+
+def test_the_tail_reaches_back_past_a_rotation(logs):
+    write(path := logs.path(instance("a")), *numbered(0, 150))
+    rotate(path)
+    write(path, "after")
+    assert tail(path).split("\n") == [*numbered(0, 150), "after"]
+
+
+FLOOD = """
+import os, threading, time
+from wsgiref.simple_server import demo_app as app
+
+def flood():
+    while not os.path.exists(os.environ["BEGIN"]):
+        time.sleep(0.01)
+    for megabyte in range(10_000):
+        print(f"{megabyte:999}\\n" * 1000, end="", flush=True)
+        time.sleep(0.02)
+
+threading.Thread(target=flood, daemon=True).start()
+"""
+
+
+def stand_ins(server):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            found += [process] if process.cmdline()[-1:] == [str(server.state)] else []
+    return found
+
+
+def test_a_log_is_rotated_while_up_is_dead_by_a_process_that_ends_when_it_is_back(up, tmp_path):
+    flooding = function(code={"inline": FLOOD}, env={"BEGIN": str(tmp_path / "begin")})
+    server = up(pool(warm={"min": 1}), flooding)
+    assert server.call().status == 200
+    [first] = stand_ins(server)
+    server.stop(signal.SIGKILL)
+    (tmp_path / "begin").touch()
+
+    def oldest_kept():
+        lines = (
+            old.read_bytes()[:2000].split(b"\n")[1] for old in server.state.glob("logs/*/*.old")
+        )
+        return int(next(lines, 0))
+
+    until(lambda: oldest_kept() > 20)
+    server.start()
+    until(lambda: first not in stand_ins(server))
+    assert server.stop() == 0
+    until(lambda: not stand_ins(server))
 
 
 def test_a_running_instances_log_is_rotated_and_outlives_it(up):

@@ -162,7 +162,7 @@ def test_no_token_reaches_a_log_or_a_span(observed, collector):
     observed.call("/last", function=None, headers=headers)
     collector.trace(last, "GET")
     observed.logged(traceId=last)
-    observed.logged(path="/_hotseat/port/REDACTED/x")
+    observed.logged(path="/_hotseat/port/<hidden>/x")
     everything = observed.output.encode() + b"".join(body for _, _, body in collector.exports)
     for text in (token[-40:], token[10:50], "hush", "sesame", "misspelt", observed.token):
         assert text.encode() not in everything

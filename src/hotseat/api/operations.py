@@ -18,7 +18,7 @@ from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput, NotFound
 from hotseat.model.groups import Group
 from hotseat.model.instances import Instance
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import (
     Applied,
     Event,
@@ -124,11 +124,14 @@ async def _instances(plane: ControlPlane) -> Iterable[Row]:
     return (row(instance) for instance in plane.backend.watch().values() if not instance.ended)
 
 
-async def _events(plane: ControlPlane) -> Iterable[Row]:
-    return (
+async def _events(plane: ControlPlane, request: web.Request) -> web.Response:
+    namespace, function, tenant = map(request.query.get, ("namespace", "function", "tenant"))
+    seat = SeatKey(Key(namespace, function), tenant) if namespace and function and tenant else None
+    rows = (
         Row(event, (f"{number:020}",), event.namespace, event.function, event.tenant, _words(event))
-        for number, event in await plane.store.events()
+        for number, event in await plane.store.events(seat)
     )
+    return respond(page(rows, request.query))
 
 
 def _words(event: Event) -> str:
@@ -262,7 +265,9 @@ OPERATIONS = (
         items=SeatReport,
     ),
     list_operation("instances", InstanceReport, _instances),
-    list_operation("events", Event, _events, query=(*_LIST_QUERY, "order")),
+    Operation(
+        "GET", f"{PREFIX}/events", "List events", _events, (*_LIST_QUERY, "order"), items=Event
+    ),
     list_operation("groups", Group, _groups),
     list_operation("hibernations", Hibernation, _hibernations),
     *(operation for kind in KINDS for operation in _for_kind(kind)),

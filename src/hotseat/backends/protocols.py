@@ -97,8 +97,11 @@ class Store(Protocol):
     def record(self, event: Event) -> None:
         """Keep an event, at best effort and within a bound."""
 
-    async def events(self) -> list[tuple[int, Event]]:
-        """The events still kept, oldest first, each after a number that only rises."""
+    async def events(self, seat: SeatKey | None = None) -> list[tuple[int, Event]]:
+        """The events still kept, oldest first, each after a number that only rises.
+
+        With a seat, those of others may be left out.
+        """
 
 
 class Instances(Protocol):

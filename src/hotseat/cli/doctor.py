@@ -111,8 +111,8 @@ def _check_machine(
     from hotseat.cli.watching import Project
     from hotseat.doctor.machine import check_machine
 
-    site = up._registry_site(registry, config, ca) if registry else None
-    defaults = [path for path in map(Path, up._DEFAULT_MANIFESTS) if path.exists()]
+    site = up.registry_site(registry, config, ca) if registry else None
+    defaults = [path for path in map(Path, up.DEFAULT_MANIFESTS) if path.exists()]
     project, checks = Project(paths or defaults[:1], state), []
     try:
         project.read()

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from hotseat.model.log_fields import fields_of
+from hotseat.model.redaction import redacted
 from hotseat.model.text import visible
 
 FORMATS = ("text", "json")
@@ -35,7 +37,7 @@ def print_without_waiting(text: str) -> None:
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        first, *rest = map(visible, re.split("\r?\n", super().format(record).rstrip()))
+        first, *rest = map(visible, re.split("\r?\n", redacted(super().format(record)).rstrip()))
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         head = f"{self.formatTime(record, '%H:%M:%S')} {level}{first}"
         return "\n".join([head, *(textwrap.indent(line, " " * 9) for line in rest)])
@@ -57,11 +59,11 @@ class _JsonFormatter(logging.Formatter):
             "pid": record.process,
             "message": record.getMessage(),
             **self._fields,
-            **getattr(record, "fields", {}),
+            **fields_of(record),
         }
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return json.dumps({k: redacted(v) if isinstance(v, str) else v for k, v in line.items()})
 
 
 class _Handler(logging.Handler):

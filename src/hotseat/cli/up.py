@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import click
 import uvloop
 
-from hotseat.backends.local.log_stand_in import standing_by
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine, options, skipper_options
 from hotseat.cli.connecting import given_token
@@ -25,7 +24,7 @@ from hotseat.router.forwarding import Network
 if TYPE_CHECKING:
     from hotseat.snapshots.vault import RegistrySite
 
-_DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
+DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 
 
 @click.command()
@@ -73,13 +72,13 @@ def up(
     """
     if not registry and (registry_config or registry_ca):
         raise InvalidInput("--registry-config and --registry-ca describe a --registry; name one")
-    site = _registry_site(registry, registry_config, registry_ca) if registry else None
+    site = registry_site(registry, registry_config, registry_ca) if registry else None
     if Path("-") in paths:
         raise InvalidInput('"up" reads files; for standard input use "hotseat apply -f -"')
     folder = StateFolder(
         state_dir, [*filter(None, (skipper_key, registry_config)), _docker_config()]
     )
-    defaults = [path for path in map(Path, _DEFAULT_MANIFESTS) if path.exists()]
+    defaults = [path for path in map(Path, DEFAULT_MANIFESTS) if path.exists()]
     project = Project(paths or defaults[:1], folder.root)
     project.read()
     token, assigning_key = given_token(), skipper_options.read_key(skipper_key)
@@ -100,6 +99,7 @@ def up(
         routers.variables |= telemetry.router_variables()
         routers.start()
         # Only now, so that the routers start while this loads.
+        from hotseat.backends.local.log_stand_in import standing_by
         from hotseat.cli.embedded import Embedded
 
         stack.enter_context(telemetry.running("controller"))
@@ -127,7 +127,7 @@ def _docker_config() -> Path:
     return Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
 
 
-def _registry_site(url: str, config: Path | None, ca: Path | None) -> "RegistrySite":
+def registry_site(url: str, config: Path | None, ca: Path | None) -> "RegistrySite":
     from hotseat.snapshots.vault import RegistrySite
 
     usual = _docker_config()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
 from hotseat.model.seat_terms import SeatTerms
+from hotseat.wire import tracing
 from hotseat.wire.gossip import Relayed
 from hotseat.wire.messages import SeatLoad
 
@@ -76,6 +77,11 @@ class Loads:
     def terms_of(self, seat: SeatKey, ticket: str) -> SeatTerms | None:
         told = (relayed.load.ticket_terms.get(ticket) for relayed in self._of(seat))
         return next(filter(None, told), None)
+
+    def trace_of(self, seat: SeatKey, ticket: str | None) -> str:
+        """The context of a request that waits, and of a sampled one if there is any."""
+        told = filter(None, (relayed.load.traces.get(ticket or "") for relayed in self._of(seat)))
+        return max(told, key=tracing.is_sampled, default="")
 
     def _of(self, seat: SeatKey) -> Iterable[Relayed]:
         return self._seats.get(seat, {}).values()

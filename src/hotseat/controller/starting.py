@@ -150,8 +150,7 @@ class Starter:
             seat.replaced = attempt.replacing or seat.replaced
 
     async def _start(self, seat: SeatState, attempt: Attempt) -> Instance:
-        told = (r.load.traces.get(attempt.ticket or "") for r in self._mesh.loads._of(seat.key))
-        parent = max(filter(None, told), key=tracing.is_sampled, default="")
+        parent = self._mesh.loads.trace_of(seat.key, attempt.ticket)
         with tracing.begin("start", parent).running() as attempt.span:
             attempt.span.note(tracing.of_seat(seat.key))
             try:

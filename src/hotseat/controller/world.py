@@ -188,6 +188,7 @@ class World:
         message: str,
         *,
         instance: Instance | None = None,
+        hibernation: str | None = None,
         warning: bool = False,
     ) -> None:
         """Leave an event about a seat or, given a plain key, a pool."""
@@ -205,6 +206,7 @@ class World:
                 function=key.name if seat else None,
                 tenant=seat.tenant if seat else None,
                 instance=instance.name if instance else None,
+                hibernation=hibernation,
             ),
         )
 

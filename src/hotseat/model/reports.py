@@ -63,6 +63,7 @@ class Event(Value, frozen=True, kw_only=True):
     tenant: str | None = None
     instance: str | None = None
     group: str | None = None
+    hibernation: str | None = None
 
 
 class Outcome(enum.StrEnum):

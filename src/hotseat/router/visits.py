@@ -8,6 +8,7 @@ from time import monotonic
 from urllib.parse import quote_from_bytes
 
 from hotseat.model.keys import SeatKey
+from hotseat.model.redaction import HIDDEN
 from hotseat.model.text import quoted
 from hotseat.proxy.exchange import Exchange
 from hotseat.router.queue import Place
@@ -17,6 +18,7 @@ from hotseat.wire import tracing
 CALLER_LEFT = 499
 
 _MAX_PATH_BYTES = 512
+_AS_THEY_ARE = "/%:@!$&'()*+,;=<>"
 _TOKEN = re.compile(rb"(?i)(/_hotseat/+[^/]*/+)[^/]+|v\d\.(?:public|local)\.[^/]*")
 _PATH_END = re.compile(rb"[?#]")
 _OWN_HEADER = re.compile(rb"X-Hotseat-(Instance|Start|Error): ([^\r]*)")
@@ -27,7 +29,7 @@ access_log = logging.getLogger("hotseat.access")
 
 def public_path(target: bytes) -> str:
     path = _PATH_END.split(target[:_MAX_PATH_BYTES], 1)[0]
-    return quote_from_bytes(_TOKEN.sub(rb"\1REDACTED", path), safe="/%:@!$&'()*+,;=")
+    return quote_from_bytes(_TOKEN.sub(rb"\1" + HIDDEN.encode(), path), safe=_AS_THEY_ARE)
 
 
 @dataclass(slots=True)
@@ -90,7 +92,7 @@ class Outcome:
         asked = f"{subject}{client} {self._method} {self._path}"
         access_log.info(
             f"{asked} {self._status} {taken} ms {how}".strip(),
-            extra={"fields": {name: value for name, value in fields.items() if value is not None}},
+            extra={"fields": fields},
         )
 
     def trace(self) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import json
 import logging
 import os
 from typing import Any
@@ -10,15 +11,16 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hotseat.backends.kubernetes.client import Client, Refused
+from hotseat.backends.kubernetes.client import Client, Refused, Unreachable
 from hotseat.backends.kubernetes.objects import EVENTS, MANAGED_BY, Object, selector_for
+from hotseat.backends.kubernetes.pods import SEAT_LABEL
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import Scopes
 from hotseat.model.errors import HotseatError
 from hotseat.model.groups import Group
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
-from hotseat.model.resources import API_VERSION, Function, Pool, Resource
+from hotseat.model.resources import API_VERSION, Function, Hibernation, Pool, Resource
 from hotseat.model.values import from_json, now, to_json
 
 MAX_QUEUED = 1000
@@ -28,12 +30,23 @@ _DETAILS = "hotseat.dev/event"
 _MAX_MESSAGE_CHARS = 8192
 _WRITE_SECONDS = 10
 _LIST_SECONDS = 10
+_RETRY_SECONDS = (0.25, 1, 4, 10)
+_FLUSH_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 class _Kept(Object, frozen=True, kw_only=True):
     message: str = ""
+
+
+def _labels(seat: SeatKey | None) -> dict[str, str]:
+    return {**MANAGED_BY, SEAT_LABEL: seat.digest()} if seat else MANAGED_BY
+
+
+def _opening(event: Event) -> str:
+    """A seat is no resource, so only this tells a reader of its function's events whose one is."""
+    return f"tenant {json.dumps(event.tenant, ensure_ascii=False)}: " if event.tenant else ""
 
 
 class Events:
@@ -49,6 +62,7 @@ class Events:
     def record(self, event: Event) -> None:
         if self._queue.full():
             self._queue.get_nowait()
+            self._queue.task_done()
         self._queue.put_nowait(event)
 
     async def run(self) -> None:
@@ -56,35 +70,54 @@ class Events:
         while True:
             event = await self._queue.get()
             try:
-                await self._client.call(
-                    "create",
-                    EVENTS.within(event.namespace),
-                    self._describe(event),
-                    urgency=Urgency.EVENT,
-                    seconds=_WRITE_SECONDS,
-                )
+                await self._write(event)
                 failing = False
             except HotseatError as error:
                 if not failing:
                     log.warning("an event was not stored: %s", error)
                 failing = True
+            self._queue.task_done()
 
-    async def read(self) -> list[tuple[int, Event]]:
+    async def flush(self) -> None:
+        """Give `run` a moment for those that wait."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._queue.join(), _FLUSH_SECONDS)
+
+    async def _write(self, event: Event) -> None:
+        """Each try has the same name, so one whose answer was lost leaves no twin."""
+        address, body = EVENTS.within(event.namespace), self._describe(event)
+        for pause in (*_RETRY_SECONDS, None):
+            try:
+                await self._client.call(
+                    "create", address, body, urgency=Urgency.EVENT, seconds=_WRITE_SECONDS
+                )
+                return
+            except (Refused, Unreachable) as error:
+                if isinstance(error, Refused) and error.code == 409:
+                    return
+                if pause is None or (isinstance(error, Refused) and not error.transient):
+                    raise
+            await asyncio.sleep(pause)
+
+    async def read(self, seat: SeatKey | None = None) -> list[tuple[int, Event]]:
         namespaces = {scope.namespace for scope in self._scopes.shown()}
         if None not in namespaces:
             namespaces.add(self._system_namespace)
+        if seat:
+            namespaces &= {None, seat.function.namespace}
         events = []
-        for found in await asyncio.gather(*map(self._list, namespaces)):
+        for found in await asyncio.gather(*(self._list(each, seat) for each in namespaces)):
             for kept in found:
                 with contextlib.suppress(KeyError, msgspec.DecodeError, RecursionError):
                     event = from_json(kept.metadata.annotations[_DETAILS], Event)
-                    event = replace(event, namespace=kept.key.namespace, message=kept.message)
+                    message = kept.message.removeprefix(_opening(event))
+                    event = replace(event, namespace=kept.key.namespace, message=message)
                     events.append((kept.version, event))
         return sorted(events, key=lambda numbered: numbered[0])[-MAX_LISTED:]
 
-    async def _list(self, namespace: str | None) -> list[_Kept]:
+    async def _list(self, namespace: str | None, seat: SeatKey | None) -> list[_Kept]:
         """One namespace that is slow or forbidden does not hide the events of the others."""
-        selector = selector_for({**MANAGED_BY})
+        selector = selector_for({**_labels(seat)})
         try:
             async with asyncio.timeout(_LIST_SECONDS if namespace else None):
                 return (await self._client.list(EVENTS.within(namespace), _Kept, selector))[0]
@@ -112,14 +145,15 @@ class Events:
     def _describe(self, event: Event) -> dict[str, Any]:
         subject = self._subject(event)
         time = event.time.isoformat(timespec="seconds")
-        message = event.message
+        message = _opening(event) + event.message
+        function = Key(event.namespace, event.function or "")
         if len(message) > _MAX_MESSAGE_CHARS:
             half = _MAX_MESSAGE_CHARS // 2
             message = f"{message[:half]}\n...\n{message[-half:]}"
         return {
             "metadata": {
                 "name": f"{subject['name']}.{os.urandom(8).hex()}",
-                "labels": MANAGED_BY,
+                "labels": _labels(SeatKey(function, event.tenant) if event.tenant else None),
                 "annotations": {_DETAILS: to_json(replace(event, message="")).decode()},
             },
             "involvedObject": subject,
@@ -133,7 +167,10 @@ class Events:
         }
 
     def _subject(self, event: Event) -> dict[str, str]:
-        namespace, name = event.namespace, event.group or event.function or event.pool
+        namespace, name = (
+            event.namespace,
+            event.hibernation or event.group or event.function or event.pool,
+        )
         if not name:
             return {
                 "apiVersion": "v1",
@@ -142,6 +179,7 @@ class Events:
                 "name": namespace,
             }
         kind: type[Resource] = Group if event.group else Function if event.function else Pool
+        kind = Hibernation if event.hibernation else kind
         scope = self._scopes.find(namespace)
         stored = scope.resources[kind].objects.get(Key(namespace, name)) if scope else None
         return {

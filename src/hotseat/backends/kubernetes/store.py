@@ -140,8 +140,8 @@ class KubernetesStore:
     def record(self, event: Event) -> None:
         self._events.record(event)
 
-    async def events(self) -> list[tuple[int, Event]]:
-        return await self._events.read()
+    async def events(self, seat: SeatKey | None = None) -> list[tuple[int, Event]]:
+        return await self._events.read(seat)
 
     def _informer(self, name: Name) -> Informer[Custom]:
         return self._scopes.require(name[1].namespace).resources[name[0]]

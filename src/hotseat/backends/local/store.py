@@ -125,7 +125,7 @@ class LocalStore:
         except sqlite3.OperationalError as error:
             log.warning("an event was not stored: %s", error)
 
-    async def events(self) -> list[tuple[int, Event]]:
+    async def events(self, seat: SeatKey | None = None) -> list[tuple[int, Event]]:
         rows = self._db.execute("SELECT number, body FROM events ORDER BY number")
         return [(number, from_json(body, Event)) for number, body in rows]
 

@@ -240,7 +240,9 @@ class Hibernations:
         if state.phase is not h.status.phase:
             message = f"{h.title} is {state.phase}: {state.verdict.message}".removesuffix(": ")
             failed = state.phase is Phase.FAILED
-            self._world.record(h.seat, f"Hibernation{state.phase}", message, warning=failed)
+            self._world.record(
+                h.seat, f"Hibernation{state.phase}", message, hibernation=h.key.name, warning=failed
+            )
         return True
 
 

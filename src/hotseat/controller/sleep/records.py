@@ -11,6 +11,7 @@ from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.log_fields import about
 from hotseat.model.resources import Snapshots, State
 from hotseat.model.tenures import Tenure
 from hotseat.snapshots.keeping import Terms
@@ -60,7 +61,9 @@ async def remark(world: World, seat: SeatKey, epoch: int, **changes: Any) -> Non
     try:
         await amend(world, seat, epoch, **changes)
     except HotseatError as error:
-        log.warning("the record of a seat of %s is behind: %s", seat.function, error)
+        log.warning(
+            "the record of a seat of %s is behind: %s", seat.function, error, extra=about(seat)
+        )
 
 
 async def prune(world: World, seat: SeatKey) -> None:
@@ -69,4 +72,9 @@ async def prune(world: World, seat: SeatKey) -> None:
         try:
             await (await world.vault.history(seat)).prune(policy_of(world, seat).keep)
         except HotseatError as error:
-            log.warning("old snapshots of a seat of %s are still there: %s", seat.function, error)
+            log.warning(
+                "old snapshots of a seat of %s are still there: %s",
+                seat.function,
+                error,
+                extra=about(seat),
+            )
