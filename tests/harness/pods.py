@@ -10,6 +10,8 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -23,6 +25,7 @@ from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import PoolSpec, Program
 from hotseat.model.values import from_plain, now
+from hotseat.wire.keyring import Keyring
 from hotseat.wire.tokens import Audience, Signer
 
 SIGNER = Signer(private_pem(Ed25519PrivateKey.generate()))
@@ -181,11 +184,19 @@ class Pod:
         return send(self.port, "GET", target, {"X-Hotseat-Claim": self.secret, **headers})
 
 
+def keyring_of(signer=SIGNER):
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(signer.private_pem)
+        keys = Keyring(Path(file.name))
+        keys.reload()
+    return keys
+
+
 def pod_agents(signer=SIGNER, registry=None, own=None):
     async def docker_config_of(namespace):
         return own if namespace == POOL.namespace else None
 
-    return PodAgents(signer, registry, docker_config_of)
+    return PodAgents(keyring_of(signer), registry, docker_config_of)
 
 
 def kill(process):

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from email.message import Message
+from functools import partial
 from urllib.parse import urlencode, urlsplit
 
 import psutil
@@ -44,8 +45,9 @@ class Answer:
         return self.headers["X-Hotseat-Error"]
 
 
-def send(port, method, target, headers, body=None):
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as client:
+def send(port, method, target, headers, body=None, tls=None):
+    kind = partial(http.client.HTTPSConnection, context=tls) if tls else http.client.HTTPConnection
+    with contextlib.closing(kind("127.0.0.1", port, timeout=60)) as client:
         client.request(method, target, body, {k: v.encode() for k, v in headers.items()})
         response = client.getresponse()
         return Answer(response.status, response.headers, response.read())
@@ -59,6 +61,7 @@ class Up:
         self.folder = folder
         self.state = folder / ".hotseat"
         self.process = None
+        self.tls = None  # a client's context, for a server that speaks TLS
         # No ambient variable may point a command at another server.
         self.env = {
             k: v for k, v in os.environ.items() if not k.startswith(("HOTSEAT_", "NOTIFY_"))
@@ -106,7 +109,7 @@ class Up:
             return False
         self.port, self.api_port = (urlsplit(announced[key]).port for key in ("router", "api"))
         self.token = self.env.get("HOTSEAT_TOKEN") or (self.state / "token").read_text().strip()
-        return send(self.api_port, "GET", "/readyz", {}).status == 200
+        return send(self.api_port, "GET", "/readyz", {}, tls=self.tls).status == 200
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
@@ -156,10 +159,18 @@ class Up:
     def call(self, path="/", tenant=None, *, function="app", method="GET", headers=None, body=None):
         """With `function=None`, the path and headers alone address the request."""
         sent = {"X-Hotseat-Function": function, "X-Hotseat-Tenant": tenant, **(headers or {})}
-        return send(self.port, method, path, {k: v for k, v in sent.items() if v is not None}, body)
+        return send(
+            self.port,
+            method,
+            path,
+            {k: v for k, v in sent.items() if v is not None},
+            body,
+            self.tls,
+        )
 
     def connect(self, data=b""):
         connection = socket.create_connection(("127.0.0.1", self.port), timeout=30)
+        connection = self.tls.wrap_socket(connection) if self.tls else connection
         connection.sendall(data)
         return connection
 
@@ -171,7 +182,9 @@ class Up:
     # As an operator.
 
     def api(self, method, path, body=None):
-        return send(self.api_port, method, path, {"Authorization": f"Bearer {self.token}"}, body)
+        return send(
+            self.api_port, method, path, {"Authorization": f"Bearer {self.token}"}, body, self.tls
+        )
 
     def items(self, plural, **query):
         answer = self.api("GET", f"/api/v1/{plural}?{urlencode(query)}")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from harness.artifacts import closing
 from harness.backends import eventually
 from harness.keeping import OPEN_BANK, TALLY, TERMS, Facts, audit, call, unpacked
-from harness.pods import SIGNER, Pod, kill, pod_agents, program
+from harness.pods import Pod, keyring_of, kill, pod_agents, program
 from harness.registry import PASSWORD
 from harness.registry_relay import Reply, relay
 from hotseat.controller.pod_keeper import PodKeeper
@@ -59,7 +59,7 @@ async def cluster(registry, registry_site, front, tmp_path):
     url = registry_site.url.replace(registry.host, front.host)
     config = registry.docker_config.replace(registry.host.encode(), front.host.encode())
     vault = Vault(Facts(), RegistrySite(url, config))
-    async with closing(vault), closing(PodKeeper(SIGNER, vault)) as keeper:
+    async with closing(vault), closing(PodKeeper(keyring_of(), vault)) as keeper:
         yield (cluster := Cluster(tmp_path, vault, keeper))
         for pod in cluster.pods:
             pod.close()

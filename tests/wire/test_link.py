@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import socket
 
 import pytest
@@ -28,6 +29,17 @@ def test_neither_side_believes_a_peer_with_another_key():
     for result in asyncio.run(greet(b"key", b"other")):
         assert isinstance(result, LinkError)
         assert "another link key" in str(result)
+
+
+@pytest.mark.parametrize("first", [b"old", b"old\n"])
+def test_each_step_of_changing_the_key_links_with_the_step_before_it(first):
+    steps = first, b"old\nnew\n", b"new\nold\n", b"new"
+
+    for before, after in itertools.pairwise(steps):
+        assert asyncio.run(greet(before, after)) == ["controller", "router"]
+    for stranger in (first, b"", b"\n"):
+        assert isinstance(asyncio.run(greet(stranger, steps[-1]))[1], LinkError)
+    assert isinstance(asyncio.run(greet(b"", b"\nold\n\nnew"))[1], LinkError)
 
 
 def test_a_proof_made_for_one_direction_does_not_serve_the_other():

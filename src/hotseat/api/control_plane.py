@@ -21,7 +21,7 @@ from hotseat.model.overview import (
     Sample,
 )
 from hotseat.model.problems import ErrorCode
-from hotseat.model.reports import InstanceReport, SeatReport
+from hotseat.model.reports import InstanceReport, KeyReport, SeatReport
 from hotseat.model.resources import Function
 from hotseat.snapshots.sleepers import Finder
 from hotseat.snapshots.stores.protocol import Layer
@@ -117,4 +117,5 @@ class ControlPlane:
     is_ready: Callable[[], bool]
     vault: Vault
     examine: Callable[[], Awaitable[list[Check]]]
+    signing_keys: Callable[[], Awaitable[list[KeyReport]]] | None = None
     finder: Finder = field(default_factory=Finder, kw_only=True)

@@ -12,9 +12,11 @@ from aiohttp.typedefs import Handler
 
 from hotseat.api import openapi
 from hotseat.api.access import READ_ONLY, AdminTokens, without_secrets
+from hotseat.api.check_operations import CHECK_OPERATIONS
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.dashboard_files import serve_dashboard
 from hotseat.api.group_operations import GROUP_OPERATIONS
+from hotseat.api.key_operations import KEY_OPERATIONS
 from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
 from hotseat.api.overview_operations import OVERVIEW_OPERATIONS
 from hotseat.api.sleep_operations import SLEEP_OPERATIONS
@@ -60,6 +62,8 @@ ALL_OPERATIONS = (
     *OPERATIONS,
     *SLEEP_OPERATIONS,
     *TOKEN_OPERATIONS,
+    *KEY_OPERATIONS,
+    *CHECK_OPERATIONS,
     *GROUP_OPERATIONS,
     *OVERVIEW_OPERATIONS,
     Operation("GET", _DOCUMENT_PATH, "Describe this API", _document),

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import re
+import ssl
 import sys
 from pathlib import Path
 from typing import cast
@@ -15,9 +16,10 @@ import click
 from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
-from hotseat.client.admin import connect
+from hotseat.client.admin import CUT_BY_A_REFUSAL, connect, unsendable
 from hotseat.client.calling import address
 from hotseat.client.finding import find_router
+from hotseat.client.trust import advice
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import DEFAULT_TENANT, SeatKey
 from hotseat.model.problems import ERROR_HEADER
@@ -73,17 +75,20 @@ def invoke(
         seat = SeatKey(key, tenant or DEFAULT_TENANT)
         sent[_TOKEN_HEADER] = server.admin.token(seat, _INVOKE_TOKEN_SECONDS).token
     url = router or find_router(server.admin)
-    with contextlib.closing(connect(url, None)) as connection:
+    with contextlib.closing(connect(url, None, server.trust)) as connection:
         try:
             connection.connect()
             # A refusal can come, and end the connection, before the whole body has gone.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            with contextlib.suppress(*CUT_BY_A_REFUSAL):
                 encoded = {name: os.fsencode(value) for name, value in sent.items()}
                 connection.request(verb, target, body, encoded)
             response = connection.getresponse()
             _print(response, include)
+        except ssl.SSLError as error:
+            cure = advice(error, url) or "try again"
+            raise HotseatError(f"TLS to the router at {url} failed: {error}; {cure}") from None
         except ValueError as error:
-            raise InvalidInput(f"this request cannot be sent: {error}") from None
+            raise unsendable(error) from None
         except BrokenPipeError:
             raise
         except (OSError, http.client.HTTPException) as error:

@@ -8,6 +8,8 @@ import signal
 import socket
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from hotseat.api.code_shelves import RegistryShelf
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.server import serve_api
@@ -21,16 +23,19 @@ from hotseat.controller.agents import PodAgents
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.pod_keeper import PodKeeper
+from hotseat.controller.rotation import Rotation
 from hotseat.controller.shares import Shares
 from hotseat.controller.world import Traits, World
 from hotseat.doctor.sharing import shared
 from hotseat.model.checks import Check
+from hotseat.model.errors import HotseatError
 from hotseat.model.members import Member
 from hotseat.model.resources import Pool
+from hotseat.proxy.tls import Certificate
 from hotseat.snapshots.code_artifact import CodeRegistry
 from hotseat.snapshots.vault import RegistrySite, Vault
+from hotseat.wire.keyring import Keyring
 from hotseat.wire.passes import Issuer
-from hotseat.wire.tokens import Signer
 
 # Long enough for a router to find a controller, even if every one of them has just been replaced.
 ROUTER_PATIENCE_SECONDS = 20
@@ -44,7 +49,7 @@ log = logging.getLogger(__name__)
 class Clustered:
     settings: KubernetesSettings
     member: Member
-    signer: Signer
+    keys: Keyring
     registry: CodeRegistry | None
     snapshots: RegistrySite | None
     forsaken_store: str | None
@@ -57,6 +62,9 @@ class Clustered:
     group_workers: int
     skipper_deployments: bool
     skipper_key: SkipperKey
+    skipper_source: str  # the signing key that it was derived from, if any
+    read_only_token: str | None
+    tls: Certificate | None
     _ready: bool = False
 
     async def run(self) -> None:
@@ -90,9 +98,12 @@ class Clustered:
             store, instances, members = await stack.enter_async_context(
                 open_backend(self.settings, self.skipper_key, deployments=self.skipper_deployments)
             )
+            keys = self.keys
+            keys.agree(m.keys for m in members.watch().values() if m.name != self.member.name)
+            instances.public_key = lambda: keys.current.public_pem
             if self.registry is not None:
                 stack.push_async_callback(self.registry.close)
-            agents = PodAgents(self.signer, self.registry, instances.docker_config)
+            agents = PodAgents(keys, self.registry, instances.docker_config)
             stack.push_async_callback(agents.close)
             vault = Vault(
                 store,
@@ -101,7 +112,7 @@ class Clustered:
                 docker_config_of=instances.docker_config,
             )
             stack.push_async_callback(vault.close)
-            keeper = PodKeeper(self.signer, vault)
+            keeper = PodKeeper(keys, vault)
             stack.push_async_callback(keeper.close)
             instances.prepare_agent = keeper.refresh
             keeper.remind_the_draining(instances.watch())
@@ -121,7 +132,7 @@ class Clustered:
                 meter=meter,
                 keeper=keeper,
                 vault=vault,
-                issuer=Issuer(lambda: self.signer),
+                issuer=Issuer.of(keys),
                 router_url=self.router_url,
             )
             controller = Controller(world, mesh, self.hibernation_workers, self.group_workers)
@@ -130,6 +141,13 @@ class Clustered:
             await mesh.listen(self.link_listener)
             stack.push_async_callback(mesh.close)
             stack.push_async_callback(controller.close)
+
+            async def announce(ids: tuple[str, ...]) -> None:
+                if not self._ready:
+                    raise HotseatError("this controller is not in the ring")
+                await members.join(replace(self.member, keys=ids))
+
+            rotation = Rotation(world, mesh, keys, announce, self.skipper_source)
             shelf = RegistryShelf(self.registry)
             plane = ControlPlane(
                 store,
@@ -140,15 +158,21 @@ class Clustered:
                 lambda: self._ready and not mesh.cut_off,
                 vault,
                 shared("hotseat.doctor.cluster", lambda: self._examine(world, instances)),
+                signing_keys=rotation.report,
             )
-            await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
+            context = self.tls.context if self.tls else None
+            await stack.enter_async_context(
+                serve_api(plane, self.token, self.api_listener, self.read_only_token, context)
+            )
             # Others take over its share at once, while it finishes the claims that it has begun.
             stack.push_async_callback(controller.finish_claims)
             stack.push_async_callback(members.leave)
-            await members.join(self.member)
+            await members.join(replace(self.member, keys=keys.ids))
+            rotation.start()
+            stack.push_async_callback(rotation.close)
             gc.freeze()
             self._ready = True
-            api = machine.url_of(self.api_listener)
+            api = machine.url_of(self.api_listener, self.tls)
             log.info(
                 "%s is ready: API at %s, link at port %d", self.member.name, api, self.member.port
             )

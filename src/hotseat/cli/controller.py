@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 import uvloop
 
-from hotseat.cli import machine, options, skipper_options
-from hotseat.cli.connecting import given_token
+from hotseat.cli import machine, options, skipper_options, tls_options
+from hotseat.cli.connecting import given_read_only_token, given_token
 from hotseat.cli.options import option
 from hotseat.cli.router import link_key
 from hotseat.cli.telemetry import Telemetry, telemetry_options
@@ -29,7 +29,10 @@ from hotseat.model.members import Member
 @option("--namespace-selector", metavar="LABELS", help="Serve the namespaces with these labels.")
 @option("--image", required=True, help="Hotseat's image, for agents and Python pools.")
 @option(
-    "--signing-key", type=options.FILE, required=True, help="Signs assignments; Ed25519 in PEM."
+    "--signing-key",
+    type=options.FILE,
+    required=True,
+    help="Ed25519 keys in PEM, newest first. The file may change.",
 )
 @option(
     "--registry", metavar="URL", help="Keeps uploaded code and snapshots; http:// for plain HTTP."
@@ -45,6 +48,8 @@ from hotseat.model.members import Member
 @option("--api-burst", type=click.IntRange(1), default=400, help="Calls that may come at once.")
 @option("--kubelet-account", help="The service account as which kubelets are read. Default: none.")
 @option("--kubelet-port", type=options.PORT, default=10250, help="Where kubelets listen.")
+@tls_options.cert
+@tls_options.key
 @skipper_options.deployments
 @skipper_options.key
 @telemetry_options("access_log")
@@ -71,13 +76,16 @@ def controller(
     api_burst: int,
     kubelet_account: str | None,
     kubelet_port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
     skipper_deployments: bool,
     skipper_key: Path | None,
     telemetry: Telemetry,
 ) -> None:
     """Run one controller on Kubernetes. The Helm chart sets all of this.
 
-    HOTSEAT_TOKEN is the admin token, and HOTSEAT_LINK_KEY what routers and controllers share.
+    HOTSEAT_TOKEN is the admin token, HOTSEAT_READ_ONLY_TOKEN an optional one that changes nothing,
+    and HOTSEAT_LINK_KEY what routers and controllers share.
     """
     # Only now, or "hotseat --help" would wait for them.
     from hotseat.backends.kubernetes.backend import KubernetesSettings
@@ -86,7 +94,7 @@ def controller(
     from hotseat.compat.skipper.tokens import SkipperKey
     from hotseat.snapshots.code_artifact import CodeRegistry
     from hotseat.snapshots.vault import RegistrySite
-    from hotseat.wire.tokens import Signer
+    from hotseat.wire.keyring import Keyring
 
     token, key = given_token(), link_key()
     if token is None:
@@ -98,8 +106,10 @@ def controller(
     for word in (name, system_namespace, *served):
         if not re.fullmatch(NAME_PATTERN, word):
             raise InvalidInput(f'"{word}" is not a name; a name has only a-z, 0-9 and -')
-    signer = Signer(signing_key.read_bytes())
-    assigning_key = skipper_options.read_key(skipper_key) or SkipperKey.derived(signer)
+    read_only_token, tls = given_read_only_token(token), tls_options.read(tls_cert, tls_key)
+    keys = Keyring(signing_key)
+    oldest = keys.signers[-1]
+    assigning_key = skipper_options.read_key(skipper_key) or SkipperKey.derived(oldest)
     config, ca = (path.read_bytes() if path else None for path in (registry_config, registry_ca))
     machine.raise_open_file_limit()
 
@@ -114,7 +124,9 @@ def controller(
                 namespaces=served,
                 selector=namespace_selector,
                 pods=PodSettings(
-                    image=image, agent_env=telemetry.log_variables(), public_key=signer.public_pem
+                    image=image,
+                    agent_env=telemetry.log_variables(),
+                    public_key=keys.current.public_pem,
                 ),
                 qps=api_qps,
                 burst=api_burst,
@@ -122,7 +134,10 @@ def controller(
                 kubelet_port=kubelet_port,
             ),
             member=Member(name=name, host=advertise, port=link.getsockname()[1]),
-            signer=signer,
+            keys=keys,
+            skipper_source="" if skipper_key else oldest.id,
+            read_only_token=read_only_token,
+            tls=tls,
             registry=CodeRegistry(registry, config, ca) if registry else None,
             snapshots=RegistrySite(registry, config, ca) if registry else None,
             forsaken_store=adopt_store,

@@ -29,17 +29,21 @@ from hotseat.cli.signals import StopSignals
 from hotseat.cli.watching import Project
 from hotseat.cli.workers import Workers
 from hotseat.client.admin import Admin
+from hotseat.client.trust import Trust
 from hotseat.compat.skipper import public_key
 from hotseat.compat.skipper.assigning import SkipperAssigner
 from hotseat.compat.skipper.implying import implying
 from hotseat.controller.controller import Controller
 from hotseat.controller.mesh import Mesh
+from hotseat.controller.rotation import Rotation
 from hotseat.controller.world import Traits, World
 from hotseat.doctor.sharing import shared
 from hotseat.model.checks import Check
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Phase
-from hotseat.model.resources import Function, Pool, ready_condition
+from hotseat.model.resources import Auth, Function, Pool, ready_condition
+from hotseat.proxy.tls import Certificate
+from hotseat.router.exposure import Exposure
 from hotseat.snapshots.vault import RegistrySite, Vault
 from hotseat.wire.passes import Issuer
 
@@ -70,6 +74,8 @@ class Embedded:
     registry: RegistrySite | None = None
     forsaken_store: str | None = None
     skipper_key: "SkipperKey | None" = None
+    read_only_token: str | None = None
+    tls: Certificate | None = None
     signals: StopSignals = field(default_factory=StopSignals)
     _ready: bool = False
     _stop: asyncio.Event = field(default_factory=asyncio.Event)
@@ -88,7 +94,10 @@ class Embedded:
             code = CodeStore(self.folder.code, self.registry)
             stack.push_async_callback(code.close)
             mesh = Mesh(self.workers.link_key.encode(), on_router_lost=self.workers.kill)
-            key = public_key.kept_in_folder(folder.root, declared, self.skipper_key, folder.signer)
+            keys = folder.keyring()
+            key = public_key.kept_in_folder(
+                folder.root, declared, self.skipper_key, folder.skipper_key, keys
+            )
             agent = SkipperAssigner(Agent(code, instances.folder_of), store.watch(Pool), key)
             site = self.registry or self.folder.snapshots
             vault = Vault(store, site, forsaken=self.forsaken_store)
@@ -102,12 +111,16 @@ class Embedded:
                 meter=LocalMeter(),
                 keeper=keeper,
                 vault=vault,
-                issuer=Issuer(self.folder.signer),
+                issuer=Issuer.of(keys),
                 router_url=self.router_url,
             )
             controller = Controller(world, mesh, self.hibernation_workers, self.group_workers)
             controller.start()
             stack.push_async_callback(controller.close)
+            rotation = Rotation(world, mesh, keys)
+            rotation.start()
+            stack.push_async_callback(rotation.close)
+            _warn_of_open_functions(world, self.api_listener.getsockname()[0])
             await mesh.listen(self.link_listener)
             stack.push_async_callback(mesh.close)
             plane = ControlPlane(
@@ -119,6 +132,7 @@ class Embedded:
                 lambda: self._ready,
                 vault,
                 shared("hotseat.doctor.machine", lambda: self._examine(world)),
+                signing_keys=rotation.report,
             )
             refusal = None
             try:
@@ -157,7 +171,9 @@ class Embedded:
     async def _serve_until_stopped(
         self, controller: Controller, plane: ControlPlane, stack: contextlib.AsyncExitStack
     ) -> None:
-        admin = Admin(machine.url_of(self.api_listener), self.token)
+        admin = Admin(
+            machine.url_of(self.api_listener, self.tls), self.token, Trust(folder=self.folder)
+        )
         stop_watching = threading.Event()
         starting = asyncio.create_task(self._start(controller, plane, stack, admin))
         stopping = asyncio.create_task(self._stop.wait())
@@ -187,7 +203,10 @@ class Embedded:
         await asyncio.to_thread(importlib.import_module, "hotseat.api.server")
         from hotseat.api.server import serve_api
 
-        await stack.enter_async_context(serve_api(plane, self.token, self.api_listener))
+        context = self.tls.context if self.tls else None
+        await stack.enter_async_context(
+            serve_api(plane, self.token, self.api_listener, self.read_only_token, context)
+        )
         await _abandonable(lambda: self.project.delete_the_removed(admin))
         await controller.mesh.routers.until_serving(self.workers.count)
         with contextlib.suppress(TimeoutError):
@@ -199,6 +218,16 @@ class Embedded:
         functions = [d.resource for d in self.project.declared if isinstance(d.resource, Function)]
         functions = functions or list(controller.world.functions.values())
         print_without_waiting(greeting(self.router_url, admin.url, functions))
+
+
+def _warn_of_open_functions(world: World, address: str) -> None:
+    def changed(old: Function | None, new: Function | None) -> None:
+        if function := new or old:
+            exposure.note(function.key, is_open=new is not None and new.spec.auth is not Auth.TOKEN)
+
+    exposure = Exposure()
+    exposure.listen_on(address)
+    world.functions.listen(changed)
 
 
 async def _abandonable(work: Callable[[], None]) -> None:

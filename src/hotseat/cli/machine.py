@@ -15,6 +15,7 @@ from pathlib import Path
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.text import quoted
 from hotseat.proxy.server import BACKLOG
+from hotseat.proxy.tls import Certificate
 
 # A router that was killed a moment ago may not have let go yet.
 _BIND_SECONDS = 0.5
@@ -48,10 +49,11 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
         time.sleep(0.02)
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, tls: Certificate | None = None) -> str:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    scheme = "https" if tls else "http"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 def output_files() -> list[Path]:

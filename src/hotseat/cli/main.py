@@ -25,6 +25,7 @@ _COMMANDS = {
     "invoke": "calling",
     "logs": "calling",
     "token": "calling",
+    "keys": "keys",
     "exec": "sandboxes",
     "cp": "sandboxes",
     "hibernate": "sleeping",

@@ -3,11 +3,12 @@
 import logging
 import os
 import socket
+from pathlib import Path
 
 import click
 import uvloop
 
-from hotseat.cli import machine, options
+from hotseat.cli import machine, options, tls_options
 from hotseat.cli.options import option
 from hotseat.cli.telemetry import Telemetry, telemetry_options
 from hotseat.compat.fission.dialect import FissionDialect
@@ -39,6 +40,8 @@ def link_key() -> bytes:
 @options.host
 @options.port
 @options.trusted_proxies
+@tls_options.cert
+@tls_options.key
 @options.shutdown_timeout
 @options.duration("--linger", default="0s", help="How long to go on accepting after SIGTERM.")
 @option("--worker-of", type=int, hidden=True, help='The listening descriptor that "up" passed.')
@@ -48,6 +51,8 @@ def router(
     host: str,
     port: int,
     trusted_proxies: list[Network],
+    tls_cert: Path | None,
+    tls_key: Path | None,
     shutdown_timeout: Duration,
     linger: Duration,
     worker_of: int | None,
@@ -60,6 +65,7 @@ def router(
     controller_host, _, controller_port = controller.rpartition(":")
     if not controller_host or not controller_port.isdecimal() or int(controller_port) > 65535:
         raise click.BadParameter("write it as HOST:PORT", param_hint="--controller")
+    tls = tls_options.read(tls_cert, tls_key)
     if worker_of is not None:
         machine.die_with_parent()
 
@@ -67,7 +73,7 @@ def router(
         if worker_of is not None:
             return socket.socket(fileno=worker_of)
         listener = machine.listen(host, port, "--port")
-        log.info("the router serves on %s", machine.url_of(listener))
+        log.info("the router serves on %s", machine.url_of(listener, tls))
         return listener
 
     machine.raise_open_file_limit()
@@ -82,6 +88,8 @@ def router(
         # A worker's controller is its parent: there is no other to turn to.
         patience=_PATIENCE_SECONDS if worker_of is None else None,
         dialects=(SkipperDialect(), FissionDialect()),
+        tls=tls,
+        warns_of_exposure=worker_of is None,  # "up" does, once for all its routers.
         access_log=telemetry.access_log,
     )
     with telemetry.running("router", quietly=worker_of is not None):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,8 +11,8 @@ import click
 import uvloop
 
 from hotseat.backends.local.state_folder import StateFolder
-from hotseat.cli import machine, options, skipper_options
-from hotseat.cli.connecting import given_token
+from hotseat.cli import machine, options, skipper_options, tls_options
+from hotseat.cli.connecting import given_read_only_token, given_token
 from hotseat.cli.options import option
 from hotseat.cli.signals import StopSignals
 from hotseat.cli.telemetry import Telemetry, telemetry_options
@@ -39,6 +40,9 @@ DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @option("--no-watch", is_flag=True, help="Apply the files once, and not when they change.")
 @options.shutdown_timeout
 @options.trusted_proxies
+@tls_options.cert
+@tls_options.key
+@option("--router-url", metavar="URL", help="Where others reach --port. Default: its address.")
 @option("--registry", metavar="URL", help="Keeps snapshots. Default: the state folder does.")
 @option("--registry-config", type=options.FILE, help="Its credentials. Default: Docker's config.")
 @options.registry_ca
@@ -57,6 +61,9 @@ def up(
     no_watch: bool,
     shutdown_timeout: Duration,
     trusted_proxies: list[Network],
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    router_url: str | None,
     registry: str | None,
     registry_config: Path | None,
     registry_ca: Path | None,
@@ -75,8 +82,11 @@ def up(
     site = registry_site(registry, registry_config, registry_ca) if registry else None
     if Path("-") in paths:
         raise InvalidInput('"up" reads files; for standard input use "hotseat apply -f -"')
+    tls = tls_options.read(tls_cert, tls_key)
+    if router_url and not re.fullmatch(r"https?://[^/@?#\s]+/?", router_url):
+        raise InvalidInput("--router-url takes a scheme and a host, as in https://example.com:8443")
     folder = StateFolder(
-        state_dir, [*filter(None, (skipper_key, registry_config)), _docker_config()]
+        state_dir, [*filter(None, (skipper_key, registry_config, tls_key)), _docker_config()]
     )
     defaults = [path for path in map(Path, DEFAULT_MANIFESTS) if path.exists()]
     project = Project(paths or defaults[:1], folder.root)
@@ -91,12 +101,21 @@ def up(
         api = stack.enter_context(machine.listen(host, api_port, "--api-port"))
         link = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         token = token or folder.ensure_token()
-        folder.announce(api=machine.url_of(api), router=machine.url_of(callers))
+        read_only_token = given_read_only_token(token) or folder.ensure_token(read_only=True)
+        own_url = machine.url_of(callers, tls)
+        folder.announce(
+            api=machine.url_of(api, tls), router=own_url, certificate=tls.chain if tls else None
+        )
         routers = Workers(
             workers, callers, link.getsockname()[1], trusted_proxies, shutdown_timeout
         )
         stack.callback(routers.kill_all)
         routers.variables |= telemetry.router_variables()
+        if tls:
+            routers.variables |= {
+                "HOTSEAT_TLS_CERT": str(tls.chain),
+                "HOTSEAT_TLS_KEY": str(tls.key),
+            }
         routers.start()
         # Only now, so that the routers start while this loads.
         from hotseat.backends.local.log_stand_in import standing_by
@@ -110,7 +129,9 @@ def up(
             watch=not no_watch,
             token=token,
             workers=routers,
-            router_url=machine.url_of(callers),
+            router_url=(router_url or own_url).rstrip("/"),
+            read_only_token=read_only_token,
+            tls=tls,
             api_listener=api,
             link_listener=link,
             registry=site,

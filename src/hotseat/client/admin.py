@@ -4,13 +4,16 @@ import contextlib
 import http.client
 import json
 import select
+import ssl
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from hotseat.client.trust import Trust, advice
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.groups import Group
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.redaction import redacted
 from hotseat.model.reports import Applied, IssuedToken, LogLine, ServerReport, StoredCode
 from hotseat.model.resources import Resource
 from hotseat.model.values import from_json, from_plain
@@ -18,12 +21,18 @@ from hotseat.model.values import from_json, from_plain
 _TIMEOUT_SECONDS = 120
 _PAGE_ITEMS = 2000
 
+CUT_BY_A_REFUSAL = (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
+
 Query = Mapping[str, str | None]
 Body = bytes | IO[bytes] | Iterable[bytes] | None
 
 
 class Refused(HotseatError):
     """Something else is in the way: a hold, a seat that exists, another's write."""
+
+
+class Forbidden(HotseatError):
+    """The token is read-only."""
 
 
 class NoAnswer(HotseatError):
@@ -36,25 +45,49 @@ class Items(list[Any]):
     partial = ""
 
 
-_ERRORS = {"bad-request": InvalidInput, "not-found": NotFound, "conflict": Refused}
+_ERRORS = {
+    "bad-request": InvalidInput,
+    "not-found": NotFound,
+    "conflict": Refused,
+    "forbidden": Forbidden,
+}
 
 
-def connect(url: str, timeout: float | None) -> http.client.HTTPConnection:
+def connect(
+    url: str, timeout: float | None, trust: Trust | None = None
+) -> http.client.HTTPConnection:
     """A connection to the server that this URL names, never through a proxy."""
     try:
         parts = urlsplit(url if "://" in url else f"http://{url}")
+        if "@" in parts.netloc:
+            raise InvalidInput("the server's URL has a login; leave it out, and set HOTSEAT_TOKEN")
         if not parts.hostname or parts.scheme not in ("http", "https"):
             raise ValueError
         parts.hostname.encode("idna")  # Connecting would raise this same ValueError.
-        kind = http.client.HTTPConnection if parts.scheme == "http" else http.client.HTTPSConnection
-        return kind(parts.hostname, parts.port, timeout=timeout, blocksize=1 << 20)
+        host, port = parts.hostname, parts.port
+        if parts.scheme == "http":
+            return http.client.HTTPConnection(host, port, timeout=timeout, blocksize=1 << 20)
+        context = trust.context_for(host, port or 443) if trust else None
+        return http.client.HTTPSConnection(
+            host, port, timeout=timeout, context=context, blocksize=1 << 20
+        )
     except (ValueError, http.client.InvalidURL):
-        raise InvalidInput(f'"{url}" is not a URL; write it like http://127.0.0.1:8081') from None
+        raise InvalidInput(
+            f'"{redacted(url)}" is not a URL; write it like http://127.0.0.1:8081'
+        ) from None
+
+
+def unsendable(error: Exception) -> InvalidInput:
+    """Without the value of a header, which may be a token."""
+    in_value = str(error).startswith("Invalid header value")
+    cause = "a header's value has a line break" if in_value else redacted(str(error))
+    return InvalidInput(f"this request cannot be sent: {cause}")
 
 
 class Admin:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, trust: Trust | None = None) -> None:
         self.url = url
+        self.trust = trust
         self._token = token
 
     def server(self) -> ServerReport:
@@ -142,12 +175,12 @@ class Admin:
         target = f"/api/v1/{path}?{urlencode(given, errors='surrogateescape')}"
         headers = {"Authorization": b"Bearer " + self._token.encode(errors="surrogateescape")}
         try:
-            with contextlib.closing(connect(self.url, timeout)) as connection:
+            with contextlib.closing(connect(self.url, timeout, self.trust)) as connection:
                 connection.connect()
                 if isinstance(body, Iterator) and not hasattr(body, "read"):
                     body = _until_answered(body, connection)
                 # A refusal can come, and end the connection, before the whole body has gone.
-                with contextlib.suppress(BrokenPipeError, ConnectionResetError, _Answered):
+                with contextlib.suppress(*CUT_BY_A_REFUSAL, _Answered):
                     connection.request(method, target, body, headers)
                 response = connection.getresponse()
                 if response.status != 200:
@@ -159,9 +192,8 @@ class Admin:
                 'work that it has begun goes on, and "hotseat describe" shows it'
             ) from None
         except (OSError, http.client.HTTPException) as error:
-            raise HotseatError(
-                f'no answer from Hotseat at {self.url} ({error}); is "hotseat up" running?'
-            ) from None
+            cure = advice(error, self.url) or 'is "hotseat up" running?'
+            raise HotseatError(f"no answer from Hotseat at {self.url} ({error}); {cure}") from None
 
     def _error(self, response: http.client.HTTPResponse) -> HotseatError:
         try:

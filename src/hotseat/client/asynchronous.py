@@ -193,10 +193,17 @@ class AsyncClient(_Twin[Client]):
         state_dir: str | os.PathLike[str] | None = None,
         namespace: str | None = None,
         timeout: float = 3600,
+        ca: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(api, Client):
             api = Client(
-                api, token, router=router, state_dir=state_dir, namespace=namespace, timeout=timeout
+                api,
+                token,
+                router=router,
+                state_dir=state_dir,
+                namespace=namespace,
+                timeout=timeout,
+                ca=ca,
             )
         super().__init__(api)
         self.namespace = api.namespace

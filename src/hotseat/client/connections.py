@@ -5,15 +5,17 @@ import contextvars
 import http.client
 import select
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
-from hotseat.client.admin import Admin, Body, connect
+from hotseat.client.admin import CUT_BY_A_REFUSAL, Admin, Body, connect, unsendable
 from hotseat.client.errors import UnknownFunction, Unreachable, refusal
-from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.client.trust import Trust, advice
+from hotseat.model.errors import HotseatError
 
 _MAX_KEPT = 32
 # Well within the time after which a router closes one.
@@ -56,8 +58,9 @@ class _SourceFailed(Exception):
 
 
 class Connections:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, trust: Trust | None = None) -> None:
         self.url = url
+        self._trust = trust
         self._kept: list[tuple[http.client.HTTPConnection, float]] = []
 
     @contextlib.contextmanager
@@ -90,7 +93,9 @@ class Connections:
         except _SourceFailed as failure:
             raise failure.args[0] from None
         except (OSError, http.client.HTTPException) as error:
-            raise Unreachable(f"no whole answer from Hotseat at {self.url}: {error!r}") from None
+            said = f"no whole answer from Hotseat at {self.url}: {error!r}"
+            cure = advice(error, self.url) if isinstance(error, ssl.SSLError) else ""
+            raise Unreachable(f"{said}; {cure}" if cure else said) from None
         finally:
             if whole and connection.sock and len(self._kept) < _MAX_KEPT:
                 self._kept.append((connection, time.monotonic() + _KEEP_SECONDS))
@@ -113,7 +118,7 @@ class Connections:
                 if time.monotonic() < until and not poll.poll(0):
                     return connection
                 connection.close()
-        return connect(self.url, None)
+        return connect(self.url, None, self._trust)
 
 
 def _send(
@@ -127,10 +132,10 @@ def _send(
     try:
         whole = body is None or isinstance(body, bytes)
         connection.request(method, target, body if whole else _pieces(body), headers)
-    except (BrokenPipeError, ConnectionResetError):
+    except CUT_BY_A_REFUSAL:
         return False
     except (ValueError, http.client.InvalidURL) as error:
-        raise InvalidInput(f"this request cannot be sent: {error}") from None
+        raise unsendable(error) from None
     return True
 
 
@@ -148,9 +153,9 @@ def _pieces(source: Any) -> Iterator[bytes]:
 class KeptAdmin(Admin):
     """With kept connections, and errors typed by their code."""
 
-    def __init__(self, url: str, token: str) -> None:
-        super().__init__(url, token)
-        self.connections = Connections(url)
+    def __init__(self, url: str, token: str, trust: Trust | None = None) -> None:
+        super().__init__(url, token, trust)
+        self.connections = Connections(url, trust)
 
     @contextlib.contextmanager
     def call(

@@ -8,11 +8,11 @@ from hotseat.client.admin import Admin, connect
 from hotseat.model.errors import HotseatError, InvalidInput
 
 
-def given_token() -> str | None:
+def given_token(variable: str = "HOTSEAT_TOKEN") -> str | None:
     """Not an option, which any user could read in the process list."""
-    token = os.environ.get("HOTSEAT_TOKEN", "").strip()
+    token = os.environ.get(variable, "").strip()
     if not token.isprintable():
-        raise InvalidInput("HOTSEAT_TOKEN has a control character, which no header can carry")
+        raise InvalidInput(f"{variable} has a control character, which no header can carry")
     return token or None
 
 
@@ -25,6 +25,7 @@ def find_admin(api: str | None, token: str | None, folder: StateFolder) -> tuple
             f"no Hotseat is running with the state folder {folder.root}; "
             'start "hotseat up", give its --state-dir, or set HOTSEAT_API and HOTSEAT_TOKEN'
         )
+    connect(url, None)  # Refuses one with a login, before any message quotes it.
     if token is None and not (announced and _place(url) == _place(announced.api)):
         raise HotseatError(
             f"{url} is not the admin API of the state folder {folder.root}, "

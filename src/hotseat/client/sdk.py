@@ -18,6 +18,7 @@ from hotseat.client.finding import given_token
 from hotseat.client.results import Response
 from hotseat.client.sandbox import Sandbox
 from hotseat.client.site import TOKEN_HEADER, Site
+from hotseat.client.trust import Trust
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import (
@@ -46,7 +47,8 @@ Snapshots = list[SnapshotReport]
 class Client:
     """Finds the server as the commands do. It may be shared between threads.
 
-    `timeout` is the longest silence of the router that a call puts up with.
+    `timeout` is the longest silence of the router that a call puts up with. `ca` is a file
+    with the authorities that sign the servers' certificates, in place of the system's.
     """
 
     def __init__(
@@ -58,12 +60,14 @@ class Client:
         state_dir: str | os.PathLike[str] | None = None,
         namespace: str | None = None,
         timeout: float = 3600,
+        ca: str | os.PathLike[str] | None = None,
     ) -> None:
         env = os.environ
         if state_dir is None:  # A folder that is named outranks the environment.
             api, router = api or env.get("HOTSEAT_API"), router or env.get("HOTSEAT_ROUTER")
         folder = StateFolder(Path(state_dir or env.get("HOTSEAT_STATE_DIR") or ".hotseat"))
-        self._site = Site(api, token or given_token(), router, folder, timeout)
+        trust = Trust(ca or env.get("HOTSEAT_CA") or None, folder)
+        self._site = Site(api, token or given_token(), router, folder, timeout, trust)
         self.namespace = namespace or env.get("HOTSEAT_NAMESPACE") or DEFAULT_NAMESPACE
         self._functions: dict[Key, tuple[Function, float]] = {}
 
@@ -134,9 +138,8 @@ class Client:
         path = quote("/" + path.removeprefix("/"), safe="/?&=%:@!$'()*+,;[]")
         target, addressing = address(resource, tenant, path, verb)
         sent |= {name.title(): value for name, value in (headers or {}).items()} | addressing
-        if resource.spec.auth is Auth.TOKEN and TOKEN_HEADER not in sent:
-            sent[TOKEN_HEADER] = self._site.token_for(seat)
-        with self._site.router.request(verb, target, sent, data, self._site.timeout) as response:
+        needy = seat if resource.spec.auth is Auth.TOKEN and TOKEN_HEADER not in sent else None
+        with self._site.request(needy, verb, target, sent, data, self._site.timeout) as response:
             if response.getheader(ERROR_HEADER):
                 raise refusal(response)
             return Response(response.status, response.headers, response.read())

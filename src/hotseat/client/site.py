@@ -14,7 +14,9 @@ from hotseat.client.admin import Body
 from hotseat.client.connections import Connections, KeptAdmin, with_query
 from hotseat.client.errors import ApiError, Unreachable, refusal
 from hotseat.client.finding import find_admin, find_router
+from hotseat.client.trust import Trust
 from hotseat.model.keys import SeatKey
+from hotseat.model.problems import ERROR_HEADER, ErrorCode
 
 TOKEN_HEADER = "X-Hotseat-Token"
 NOT_A_SANDBOX = 'the answer is not a sandbox\'s; has its pool "runtime: sandbox"?'
@@ -34,7 +36,9 @@ class Site:
         router: str | None,
         folder: StateFolder,
         timeout: float,
+        trust: Trust | None = None,
     ) -> None:
+        self._trust = trust
         self._api, self._token, self._router = api, token, router
         self.folder, self.timeout = folder, timeout
         self._announced: int | None = None
@@ -52,12 +56,12 @@ class Site:
 
     @functools.cached_property
     def _admin(self) -> KeptAdmin:
-        return KeptAdmin(*find_admin(self._api, self._token, self.folder))
+        return KeptAdmin(*find_admin(self._api, self._token, self.folder), self._trust)
 
     @functools.cached_property
     def _connections(self) -> Connections:
         url = self._router or find_router(self._admin)
-        return Connections((url if "://" in url else f"http://{url}").rstrip("/"))
+        return Connections((url if "://" in url else f"http://{url}").rstrip("/"), self._trust)
 
     def _follow_restart(self) -> None:
         """The state folder's `up` may have other ports by now."""
@@ -73,6 +77,28 @@ class Site:
                 self._tokens.clear()
             self._tokens[seat] = token, time.time() + _TOKEN_SECONDS / 2
         return token
+
+    @contextlib.contextmanager
+    def request(
+        self,
+        seat: SeatKey | None,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: Body,
+        timeout: float | None,
+        body_timeout: float | None = None,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """To the router, with a token for `seat`. One whose key was retired is replaced."""
+        for last in (not isinstance(body, bytes | None), True):
+            sent = {**headers, TOKEN_HEADER: self.token_for(seat)} if seat else headers
+            with self.router.request(method, target, sent, body, timeout, body_timeout) as response:
+                if seat and response.getheader(ERROR_HEADER) == ErrorCode.UNAUTHENTICATED:
+                    self._tokens.clear()
+                    if not last:
+                        continue
+                yield response
+                return
 
     def close(self) -> None:
         """A later call finds the servers anew."""
@@ -102,14 +128,14 @@ class Door:
         **query: str | None,
     ) -> Iterator[http.client.HTTPResponse]:
         """`patient` is for an answer that may rightly be silent for any time."""
-        headers: Mapping[str, str] = {
-            TOKEN_HEADER: self._token or self.site.token_for(self.seat),
-            "X-Hotseat-Tenant": self.seat.tenant,  # A group's token names none.
-        }
+        headers = {"X-Hotseat-Tenant": self.seat.tenant}  # A group's token names none.
+        if self._token:
+            headers[TOKEN_HEADER] = self._token
+        seat = None if self._token else self.seat
         target = with_query(f"/fn/{self.seat.function}{route}", query)
         sent = json.dumps(body).encode() if isinstance(body, dict) else body
         timeout = None if patient else self.site.timeout
-        with self.site.router.request(method, target, headers, sent, timeout, within) as response:
+        with self.site.request(seat, method, target, headers, sent, timeout, within) as response:
             self.start = response.getheader("X-Hotseat-Start", self.start)
             if self.start != "reused":
                 self.memory = None

@@ -4,7 +4,8 @@ import aiohttp
 from yarl import URL
 
 from hotseat.model.instances import Instance
-from hotseat.wire.tokens import Audience, Signer
+from hotseat.wire.keyring import Keyring
+from hotseat.wire.tokens import Audience
 
 # Only connecting: how long the work may take is the caller's to say.
 _TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=3)
@@ -16,8 +17,8 @@ def audience_of(instance: Instance) -> Audience:
 
 
 class AgentLine:
-    def __init__(self, signer: Signer) -> None:
-        self._signer = signer
+    def __init__(self, keys: Keyring) -> None:
+        self._keys = keys
         self._session: aiohttp.ClientSession | None = None
 
     async def post(self, instance: Instance, action: str, body: bytes) -> tuple[int, bytes]:
@@ -33,7 +34,8 @@ class AgentLine:
             )
         host, port = instance.host, instance.agent_port
         url = URL.build(scheme="http", host=host, port=port, path=f"/{action}")
-        token = self._signer.sign(action, audience_of(instance), instance.seat, body)
+        signer = self._keys.trusted_by(instance.key_id)
+        token = signer.sign(action, audience_of(instance), instance.seat, body)
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         call = self._session.post(url, data=body, headers=headers, allow_redirects=False)
         async with call as response:

@@ -24,7 +24,7 @@ from hotseat.wire.agent_calls import (
     Order,
     RegistryAccess,
 )
-from hotseat.wire.tokens import Signer
+from hotseat.wire.keyring import Keyring
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +43,11 @@ class PodAgents:
 
     def __init__(
         self,
-        signer: Signer,
+        keys: Keyring,
         registry: CodeRegistry | None,
         docker_config_of: Callable[[str], Awaitable[bytes | None]],
     ) -> None:
-        self._line = AgentLine(signer)
+        self._line = AgentLine(keys)
         self._registry = registry
         self._docker_config_of = docker_config_of
 

@@ -103,6 +103,7 @@ class Claimer:
                     by=self.me,
                     epoch=attempt.epoch,
                     terms=attempt.option.terms,
+                    key_id=self._world.issuer.key_id if self._world.roll.find(attempt.seat) else "",
                     trace=attempt.span.context if attempt.span.recording else "",
                 )
                 attempt.candidate = warm.key

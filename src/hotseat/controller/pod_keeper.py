@@ -22,8 +22,8 @@ from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
 from hotseat.wire.agent_calls import Failure
 from hotseat.wire.keep_calls import RECALL, REFRESH, RESTORE, SAVE, Charge, seal
+from hotseat.wire.keyring import Keyring
 from hotseat.wire.memory import MAX_REASON_CHARACTERS
-from hotseat.wire.tokens import Signer
 
 # An agent bounds each of its calls to the store. These are for an agent that has fallen silent.
 _TRANSFER_SECONDS = 600
@@ -35,10 +35,10 @@ _REMINDER_SECONDS = 10
 class PodKeeper:
     """A Keeper. A pod saves its workspace for good by itself, and leaves nothing behind."""
 
-    def __init__(self, signer: Signer, vault: Vault) -> None:
-        self._signer = signer
+    def __init__(self, keys: Keyring, vault: Vault) -> None:
+        self._keys = keys
         self._vault = vault
-        self._line = AgentLine(signer)
+        self._line = AgentLine(keys)
         self._tasks = Tasks()
 
     async def restore(
@@ -113,7 +113,7 @@ class PodKeeper:
         assert instance.seat is not None
         if not instance.host:
             raise InstanceGone("its pod has no address")
-        key = self._signer.secret_for(audience_of(instance))
+        key = self._keys.trusted_by(instance.key_id).secret_for(audience_of(instance))
         charge = Charge(
             seat=instance.seat,
             epoch=instance.epoch,

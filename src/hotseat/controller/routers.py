@@ -39,7 +39,8 @@ class Routers:
         on_lost: Callable[[str, bool], None],
     ) -> None:
         self.unread_namespaces: Callable[[], Iterable[str]] = tuple
-        self.token_keys: tuple[str, ...] = ()  # sent with the next function or group
+        self.token_keys: tuple[str, ...] = ()  # sent with the next update
+        self._sent_keys: tuple[str, ...] = ()
         self.on_counted: list[Callable[[Key, Tally], None]] = []  # with what was added
         self._on_linked = on_linked
         self._on_load = on_load
@@ -155,8 +156,9 @@ class Routers:
             refusals=tuple(self._refusals),
             groups=tuple(self._groups[key] for key in self._changed_groups if key in self._groups),
             removed_groups=tuple(key for key in self._changed_groups if key not in self._groups),
-            token_keys=self.token_keys if self._changed_functions or self._changed_groups else (),
+            token_keys=self.token_keys if self.token_keys != self._sent_keys else (),
         )
+        self._sent_keys = self.token_keys
         self._changed_groups = set()
         self._changed_functions, self._changed_seats, self._refusals = set(), set(), []
         self._report_all, self._sending = False, None

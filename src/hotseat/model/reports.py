@@ -119,17 +119,20 @@ class KeyState(enum.StrEnum):
     PENDING = "Pending"
     SIGNING = "Signing"
     TRUSTED = "Trusted"
+    RETIRED = "Retired"
 
 
 class KeyReport(Value, frozen=True, kw_only=True):
     """One signing key. It is Pending while `missingAt` names controllers that have not read it.
-    `instances` rely on it, and are replaced by restarting `pools`."""
+    `instances` rely on it, and are replaced by restarting `pools`. `skipper` if Skipper's key
+    is derived from it, and would change without it."""
 
     id: str
     state: KeyState
     missing_at: tuple[str, ...] = ()
     instances: int = 0
     pools: tuple[str, ...] = ()
+    skipper: bool = False
 
 
 class SnapshotReport(Value, frozen=True, kw_only=True):

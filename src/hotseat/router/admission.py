@@ -103,7 +103,9 @@ class Admission:
         if known is None:
             content = self._reader.read(token) if self._reader else None
             if content is None:
-                raise _unauthenticated("the token is damaged, or from another installation")
+                raise _unauthenticated(
+                    "the token is damaged, from another installation, or of a retired key"
+                )
             known = _digest(content)
         if len(self._known) >= MAX_CACHED // 2:
             self._known, self._older = {}, self._known

@@ -11,6 +11,7 @@ from hotseat.router import forwarding
 from hotseat.router.addressing import Directory, admit_tenant
 from hotseat.router.admission import Admission, back_to_its_port
 from hotseat.router.dialects import Dialect
+from hotseat.router.exposure import Exposure
 from hotseat.router.ledger import Ledger
 from hotseat.router.seat import Seat
 from hotseat.wire.control import REFUSED_HEADER
@@ -40,6 +41,7 @@ class Dispatcher:
         dialects: Sequence[Dialect] = (),
     ) -> None:
         self.ledger = Ledger(name)
+        self.exposure = Exposure()
         self._trusted_proxies = trusted_proxies
         self._admission = Admission()
         self._directory = Directory(self._admission, dialects)
@@ -74,7 +76,9 @@ class Dispatcher:
         caller = exchange.caller
         origin: forwarding.Origin | None = caller.memo
         if origin is None:
-            origin = caller.memo = forwarding.Origin(caller.address, self._trusted_proxies)
+            origin = caller.memo = forwarding.Origin(
+                caller.address, self._trusted_proxies, caller.scheme
+            )
         exchange.request_headers = origin.headers(request, prefix) + added
         seat.take(exchange, policy)
 
@@ -97,9 +101,11 @@ class Dispatcher:
                     views.append(SeatView(key=seat_key, endpoints=()))
         for key in removed:
             self._directory.remove(key)
+            self.exposure.note(key, is_open=False)
             self.ledger.tallies.forget(key)
         for policy in update.functions:
             self._directory.put(policy)
+            self.exposure.note(policy.key, is_open=not policy.needs_token)
         named = []
         for view in views:
             named.append(seat := self._seat(view.key))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hotseat.proxy.server import Proxy
+from hotseat.proxy.tls import Certificate
 from hotseat.router.dialects import Dialect
 from hotseat.router.dispatch import WITHHELD_FROM_REQUESTS, WITHHELD_FROM_RESPONSES, Dispatcher
 from hotseat.router.forwarding import Network
@@ -29,6 +30,8 @@ class RouterSettings:
     patience: float | None = None  # seconds of silence after which a controller counts as lost
     dialects: Sequence[Dialect] = ()
     access_log: bool = False
+    tls: Certificate | None = None
+    warns_of_exposure: bool = False
 
 
 async def run_router(listen: Callable[[], socket.socket], settings: RouterSettings) -> None:
@@ -57,7 +60,10 @@ async def run_router(listen: Callable[[], socket.socket], settings: RouterSettin
         await asyncio.wait([linked, has_view, stopped], return_when=asyncio.FIRST_COMPLETED)
         if has_view.done():
             gc.freeze()
-            await proxy.start(listen())
+            listener = listen()
+            if settings.warns_of_exposure:
+                dispatcher.exposure.listen_on(listener.getsockname()[0])
+            await proxy.start(listener, settings.tls)
             await asyncio.wait([linked, stopped], return_when=asyncio.FIRST_COMPLETED)
             await asyncio.sleep(settings.linger)
             await proxy.drain(settings.shutdown_timeout)

@@ -6,6 +6,7 @@ Every key in it is trusted. The libraries are imported at first use, as `up` sta
 import hashlib
 import re
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hotseat.model.errors import InvalidInput
@@ -35,8 +36,10 @@ def read_signers(pem: bytes) -> list["Signer"]:
 
 
 class Keyring:
-    def __init__(self, read: Callable[[], bytes]) -> None:
-        self._read = read
+    def __init__(self, path: Path, prepare: Callable[[], None] | None = None) -> None:
+        """The file is read at first use, after `prepare`."""
+        self.path = path
+        self._prepare = prepare
         self._pem = b""
         self._signers: list[Signer] = []
         self._signing = ""
@@ -51,6 +54,8 @@ class Keyring:
     def signers(self) -> list["Signer"]:
         """Newest first."""
         if not self._signers:
+            if self._prepare:
+                self._prepare()
             self.reload()
         return self._signers
 
@@ -68,7 +73,7 @@ class Keyring:
 
         The key that signs goes on signing until `agree` or its removal.
         """
-        pem = self._read()
+        pem = self.path.read_bytes()
         if self._signers and pem == self._pem:
             return False
         self._signers, self._pem = read_signers(pem), pem

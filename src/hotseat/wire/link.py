@@ -34,7 +34,14 @@ class Link:
         self._writer = writer
 
     async def greet(self, name: str, key: bytes, *, dialled: bool) -> str:
-        """Prove to each other that both hold `key`, without sending it. Returns the peer's name."""
+        """Prove to each other that both hold `key`, without sending it. Returns the peer's name.
+
+        While it is being changed, `key` has several lines: the first is proved, and any accepted.
+        """
+        lines = [line for line in key.splitlines() if line]
+        # A key that was read from a file may end in a newline.
+        accepted = [key, *lines, *(line + b"\n" for line in lines)]
+        key = lines[0] if len(lines) > 1 else key
         mine = _Hello(VERSION, name, secrets.token_hex(16))
         try:
             async with asyncio.timeout(_GREETING_SECONDS):
@@ -46,7 +53,8 @@ class Link:
                 proof = await self.receive(str, _MAX_GREETING_BYTES)
         except TimeoutError:
             raise LinkError("the peer did not finish its greeting") from None
-        if not hmac.compare_digest(proof.encode(), _proof(key, not dialled, theirs, mine).encode()):
+        expected = (_proof(each, not dialled, theirs, mine) for each in accepted)
+        if not any(hmac.compare_digest(proof.encode(), each.encode()) for each in expected):
             raise LinkError("the peer holds another link key")
         return theirs.name
 

@@ -3,13 +3,13 @@
 The libraries are imported at first use: an installation without tokens never loads them.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from hotseat.model.keys import Key, SeatKey
+from hotseat.wire.keyring import Keyring
 
 if TYPE_CHECKING:
     from hotseat.wire.tokens import Signer
@@ -41,8 +41,18 @@ Pass = SeatPass | GroupPass
 
 
 class Issuer:
-    def __init__(self, signer: "Callable[[], Signer]") -> None:
-        self._signer = functools.cache(signer)
+    def __init__(
+        self,
+        signer: "Callable[[], Signer]",
+        trusted: "Callable[[], Sequence[Signer]] | None" = None,
+    ) -> None:
+        """By default only the key that signs is trusted."""
+        self._signer = signer
+        self._trusted = trusted or (lambda: [signer()])
+
+    @classmethod
+    def of(cls, keys: Keyring) -> "Issuer":
+        return cls(lambda: keys.current, lambda: keys.signers)
 
     @property
     def key_id(self) -> str:
@@ -50,7 +60,7 @@ class Issuer:
 
     @property
     def public_keys(self) -> tuple[str, ...]:
-        return (self._signer().public_pem,)
+        return tuple(signer.public_pem for signer in self._trusted())
 
     def issue(self, what: Pass) -> str:
         return self._signer().seal(msgspec.json.encode(what), _PURPOSE)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import Any
@@ -26,6 +27,7 @@ from hotseat.model.reports import LogLine
 from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion
 from hotseat.model.values import now, to_json
 from hotseat.reconcile.cache import Cache
+from hotseat.wire.keyring import id_of
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
 _LOST_RACE = (400, 404, 409, 422)
@@ -43,12 +45,13 @@ class KubernetesInstances:
     """`client.requests` counts every call that this backend has made.
 
     `prepare_agent` is called before a stateful pod is deleted, and raises HotseatError unless the
-    pod's agent is ready to save it.
+    pod's agent is ready to save it. `public_key` gives the key that a new pod is to trust.
     """
 
     def __init__(self, client: Client, scopes: Scopes, settings: PodSettings) -> None:
         self.client = client
         self.prepare_agent: Callable[[Instance], Awaitable[None]] | None = None
+        self.public_key: Callable[[], str] = lambda: settings.public_key
         self._scopes = scopes
         self._settings = settings
         self._cache: Cache[Key, Instance] = Cache()
@@ -275,13 +278,15 @@ class KubernetesInstances:
 
     def _describe(self, name: str, pool: Key, uid: str, version: PoolVersion) -> dict[str, Any]:
         spec = version.spec
-        pod = pod_for(name, pool, spec, self._settings)
+        settings = dataclasses.replace(self._settings, public_key=self.public_key())
+        pod = pod_for(name, pool, spec, settings)
         given = pod["metadata"]
         origin = Origin(
             runtime=spec.runtime,
             readiness_path=spec.readiness_path,
             created_at=now(),
             gate_port=None if spec.runtime.hosted else GATE_PORT,
+            key_id=id_of(settings.public_key),
         )
         ours = {**MANAGED_BY, pods.POOL_LABEL: pool.name, pods.REVISION_LABEL: version.revision}
         owner = {"apiVersion": API_VERSION, "kind": "Pool", "name": pool.name, "uid": uid}

@@ -40,6 +40,7 @@ class Origin(Value, frozen=True, kw_only=True):
     readiness_path: str | None = None
     created_at: datetime
     gate_port: int | None = None  # where its agent's gate listens once the pod is assigned
+    key_id: str = ""  # the signing key that its agent trusts
 
 
 class _State(Value, frozen=True):
@@ -136,6 +137,7 @@ def as_instance(pod: Pod) -> Instance:
         agent_port=AGENT_PORT,
         gate_port=origin.gate_port if claim else None,
         uid=metadata.uid,
+        key_id=origin.key_id,
         claim=claim,
         ended=_end(pod) or flaw or (NOT_READY if unready else None),
     )

@@ -12,6 +12,7 @@ import msgspec
 
 from hotseat.backends.local import processes
 from hotseat.model.errors import HotseatError
+from hotseat.wire.keyring import Keyring
 
 if TYPE_CHECKING:
     from hotseat.wire.tokens import Signer
@@ -102,18 +103,18 @@ class StateFolder:
             write_private(path, token.encode() + b"\n")
         return token
 
-    def signing_pem(self) -> bytes:
-        """The first key is made at first use. Removing the file revokes every token."""
+    def ensure_signing_key(self) -> None:
+        """The first one is made at first use."""
         from hotseat.wire.tokens import new_private_pem
 
         if not self.signing_keys.exists() or not self.signing_keys.stat().st_size:
             write_private(self.signing_keys, new_private_pem())
-        return self.signing_keys.read_bytes()
+
+    def keyring(self) -> Keyring:
+        return Keyring(self.signing_keys, self.ensure_signing_key)
 
     def signer(self) -> "Signer":
-        from hotseat.wire.tokens import Signer
-
-        return Signer(self.signing_pem())
+        return self.keyring().current
 
     def announce(self, *, api: str, router: str, certificate: Path | None = None) -> None:
         pid = os.getpid()
@@ -148,8 +149,11 @@ def _token_in(path: Path) -> str | None:
         return None
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes, *, durably: bool = False) -> None:
     draft = path.with_suffix(".draft")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())
     draft.replace(path)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from hotseat.backends.protocols import Store
 from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Pool, Runtime
+from hotseat.wire.keyring import Keyring
 
-if TYPE_CHECKING:  # `up` starts without them.
+if TYPE_CHECKING:  # `up` starts without it.
     from hotseat.compat.skipper.tokens import SkipperKey
-    from hotseat.wire.tokens import Signer
 
 FILE = "skipper-public-key.pem"
 FACT = "skipper-public-key"
@@ -24,15 +24,22 @@ log = logging.getLogger(__name__)
 
 
 def kept_in_folder(
-    folder: Path, store: Store, given: "SkipperKey | None", signer: Callable[[], "Signer"]
+    folder: Path, store: Store, given: "SkipperKey | None", kept: Path, keys: Keyring
 ) -> Callable[[], "SkipperKey"]:
-    """The key, loaded at first use. Its file is there before a skipper pool starts a server."""
+    """The key, loaded at first use. Its file is there before a skipper pool starts a server.
+
+    `kept` has the derived one from the first rotation on.
+    """
 
     @functools.cache
     def key() -> "SkipperKey":
         from hotseat.compat.skipper.tokens import SkipperKey
 
-        own = given or SkipperKey.derived(signer())
+        own = given or (
+            SkipperKey.given(kept.read_bytes())
+            if kept.exists()
+            else SkipperKey.derived(keys.signers[-1])
+        )
         draft = (folder / FILE).with_suffix(".draft")
         draft.write_text(own.public_pem)
         draft.replace(folder / FILE)

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from hotseat.model.errors import InvalidInput
 from hotseat.model.values import now
-from hotseat.wire.tokens import Audience, Signer, read_private_pem
+from hotseat.wire.tokens import Audience, Signer, private_pem_of, read_private_pem
 
 LIFETIME = timedelta(days=7)
 
@@ -22,6 +22,7 @@ class SkipperKey:
         self._key = pyseto.Key.from_asymmetric_key_params(2, d=key.private_bytes_raw())
         form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
         self.public_pem = key.public_key().public_bytes(*form).decode()
+        self.private_pem = private_pem_of(key)
 
     @classmethod
     def given(cls, private_pem: bytes) -> "SkipperKey":
