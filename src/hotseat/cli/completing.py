@@ -72,6 +72,8 @@ def complete(root: click.Group, arguments: Sequence[str]) -> None:
     lines = [w for w in dict.fromkeys(found or ()) if w.startswith(words[-1]) and w.isprintable()]
     if shell == "bash":
         lines = [bash_words.replacement(word, text, replaced) for word in lines]
+    elif shell == "fish":  # It leaves a leading tilde bare, and then expands it.
+        lines = [word for word in lines if not word.startswith("~")]
     answer = "\n".join(["files" if found is None else "words", *lines, ""])
     sys.stdout.buffer.write(answer.encode(errors="surrogateescape"))
 

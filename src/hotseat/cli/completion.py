@@ -45,7 +45,7 @@ function __hotseat_complete
     set -e typed[1]
     set -l lines ($program __complete fish @SECONDS@ $typed "$last" 2>/dev/null)
     if test "$lines[1]" = files
-        __fish_complete_path (string replace -r -- '^--[a-z-]+=' '' "$last")
+        complete --do-complete "__hotseat_files "(commandline -ct)
     else if set -q lines[2]
         printf '%s\n' $lines[2..-1]
     end

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from hotseat.cli.connecting import Server
 from hotseat.cli.options import key_of
-from hotseat.cli.tables import metadata
-from hotseat.client.admin import Admin, seat_query
+from hotseat.cli.tables import Item, metadata
+from hotseat.client.admin import Admin, Query, seat_query
 from hotseat.model.errors import HotseatError
 from hotseat.model.keys import DEFAULT_NAMESPACE
 from hotseat.model.resources import BY_PLURAL
@@ -56,7 +56,18 @@ def _names(server: Server, parameter: str, values: Mapping[str, str], begun: str
         # The awake ones first: the others are read from the store, which may take too long.
         for phase in ("Active", None):
             asked = {"namespace": namespace, **query, "phase": phase, "search": begun or None}
-            yield from (seat["tenant"] for seat in server.admin.items("seats", asked, _MAX_NAMES))
+            yield from (seat["tenant"] for seat in _seats(server.admin, asked))
+
+
+def _seats(admin: Admin, query: Query) -> Iterator[Item]:
+    """A search among sleepers may answer with short pages."""
+    left, cursor = _MAX_NAMES, None
+    while left > 0:
+        page = admin.json("GET", "seats", {**query, "limit": str(left), "cursor": cursor})
+        yield from page["items"]
+        left -= len(page["items"])
+        if not (cursor := page.get("cursor")):
+            return
 
 
 def _resources(admin: Admin, plural: str, namespace: str | None, begun: str) -> Iterator[str]:
