@@ -1,13 +1,17 @@
 """What `isolation: bubblewrap` needs, on a machine that may not have it installed."""
 
 import atexit
+import contextlib
 import functools
 import os
 import shlex
 import shutil
 import sys
 import tempfile
+import uuid
 from pathlib import Path
+
+import pytest
 
 from harness.debian import debian_program
 from harness.manifests import APPS, function, pool
@@ -33,6 +37,25 @@ def jail_env():
         script.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(str(path))} "$@"\n')
         script.chmod(0o755)
     return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+
+
+@contextlib.contextmanager
+def delegated_cgroups():
+    """Below the test's own, so that its limits still hold."""
+    folders = {}
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, names, path = line.split(":", 2)
+        for name in {"cpu", "memory"} & set(names.split(",")):
+            folders[name] = Path(f"/sys/fs/cgroup/{name}{path}", f"hotseat-{uuid.uuid4().hex}")
+    if len(folders) < 2 or not all(os.access(f.parent, os.W_OK) for f in folders.values()):
+        pytest.skip("this needs root and cgroup v1, as the lab does")
+    for folder in folders.values():
+        folder.mkdir()
+    try:
+        yield folders
+    finally:
+        for folder in folders.values():
+            folder.rmdir()
 
 
 def inmates(runtime, isolation="bubblewrap", *, name=None, app=None, **spec):

@@ -1,13 +1,11 @@
 """`resources`, with a cgroup that the test delegates and without one."""
 
 import os
-import uuid
-from pathlib import Path
 
 import pytest
 
 from harness import until
-from harness.jails import inmates, inside, instance_of, jail_env
+from harness.jails import delegated_cgroups, inmates, inside, instance_of, jail_env
 from hotseat.backends.local.jail.cgroups import Cgroups
 from hotseat.wire.control import InstanceFolder
 
@@ -23,19 +21,8 @@ def enforcement(server, name):
 
 @pytest.fixture
 def delegated():
-    """Below the test's own, so that its limits still hold."""
-    folders = {}
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, names, path = line.split(":", 2)
-        for name in {"cpu", "memory"} & set(names.split(",")):
-            folders[name] = Path(f"/sys/fs/cgroup/{name}{path}", f"hotseat-{uuid.uuid4().hex}")
-    if len(folders) < 2 or not all(os.access(f.parent, os.W_OK) for f in folders.values()):
-        pytest.skip("this needs root and cgroup v1, as the lab does")
-    for folder in folders.values():
-        folder.mkdir()
-    yield folders
-    for folder in folders.values():
-        folder.rmdir()
+    with delegated_cgroups() as folders:
+        yield folders
 
 
 def test_a_delegated_cgroup_holds_a_jail_to_its_resources(delegated, up):

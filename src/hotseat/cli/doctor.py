@@ -13,7 +13,8 @@ from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.cli.showing import dump
-from hotseat.doctor.rounds import CHECK_SECONDS, cause_and_cure, failed, passed
+from hotseat.client.admin import Forbidden
+from hotseat.doctor.rounds import CHECK_SECONDS, cause_and_cure, failed, passed, warning
 from hotseat.model.checks import Check, Outcome
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import Key
@@ -25,6 +26,7 @@ from hotseat.model.values import from_plain, to_plain
 _ANSWER_SECONDS = 15
 _MAX_FINDINGS = 1000
 _LEAST_TEXT_WIDTH = 40
+_OF_A_CLUSTER = ("system_namespace", "account", "namespaces")
 _COLOURS = {"Passed": "green", "Warning": "yellow", "Failed": "red", "Problem": "red"}
 
 
@@ -61,6 +63,8 @@ def doctor(
     here, outside = bool(paths) or options.was_typed("registry"), options.was_typed("kubeconfig")
     if here + outside + options.was_typed("api") > 1:
         raise click.UsageError("give one of: --api, --kubeconfig, or files and --registry")
+    if not kubeconfig and any(map(options.was_typed, _OF_A_CLUSTER)):
+        raise click.UsageError("--system-namespace, --account and --namespaces need --kubeconfig")
     findings: list[Finding] = []
     if not (here or outside) and (server.api or _is_running(server)):
         checks, findings = _ask(server)
@@ -98,6 +102,9 @@ def _ask(server: Server) -> tuple[list[Check], list[Finding]]:
     try:
         answer = admin.json("POST", "checks", timeout=CHECK_SECONDS + _ANSWER_SECONDS)
         checks += from_plain(answer["items"], list[Check])
+    except Forbidden as error:
+        cause, cure = cause_and_cure(error, "use the admin token")
+        checks.append(warning("checks", f"they were not run: {cause}", cure))
     except HotseatError as error:
         cause, cure = cause_and_cure(error, "see the server's log")
         checks.append(failed("checks", f"they were not run: {cause}", cure))

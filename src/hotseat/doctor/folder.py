@@ -7,12 +7,13 @@ import stat
 import tempfile
 from pathlib import Path
 
+from hotseat.backends.local.state_folder import StateFolder
 from hotseat.doctor.rounds import failed, passed, warning
 from hotseat.model.checks import Check
 
 _LEAST_FREE_BYTES = 100 << 20
 _AMPLE_FREE_BYTES = 1 << 30
-_SECRETS = ("*token", "signing-key*", "hotseat.db*")
+_SECRETS = ("*token", "signing-key*", "skipper-key*", "hotseat.db*")
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -32,12 +33,13 @@ def _writing(root: Path, nearest: Path) -> Check:
         with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
             file.write(b"hotseat")
             os.fsync(file.fileno())
-        for entry in root.iterdir() if nearest == root else ():
-            if entry.is_dir():
-                tempfile.TemporaryFile(dir=entry).close()
-            elif entry.name in ("hotseat.db", "lock") and not os.access(entry, os.W_OK):
-                # Not by opening it: closing a file drops the locks that SQLite has on it.
-                raise PermissionError(0, f"{entry.name} is read-only")
+        state = StateFolder(root)
+        for folder in (state.instances, state.logs, state.code, state.snapshots, state.workspaces):
+            if folder.is_dir():
+                tempfile.TemporaryFile(dir=folder).close()
+        # Not by opening it: closing a file drops the locks that SQLite has on it.
+        if state.database.exists() and not os.access(state.database, os.W_OK):
+            raise PermissionError(0, f"{state.database.name} is read-only")
     except OSError as error:
         return failed(
             "state-folder",

@@ -20,8 +20,14 @@ async def check_memory_pods(
     pools = [pool for pool in pools if pool.spec.memory_snapshots]
     if not pools:
         return [unused(name, "no pool has memorySnapshots") for name in (ADMISSION, CRIU)]
-    refusals = [check for pool in pools if (check := await _refusal(client, pool, settings))]
-    troubles = [check for pool in pools if (check := _criu_trouble(pool))]
+    refusals, troubles = [], []
+    for pool in pools:
+        if refusal := await _refusal(client, pool, settings):
+            refusals.append(refusal)
+            summary = f"pool {pool.key} gets no pod that could try it"
+            troubles.append(warning(CRIU, summary, f"mend {ADMISSION} first"))
+        elif trouble := _criu_trouble(pool):
+            troubles.append(trouble)
     names = some([str(pool.key) for pool in pools])
     return [
         *(refusals or [passed(ADMISSION, f"a pod would be admitted for {names}")]),

@@ -50,20 +50,26 @@ async def in_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(done)
 
 
+def _check(name: str, outcome: Outcome, *texts: str) -> Check:
+    # A path may have bytes that JSON cannot carry.
+    summary, cure = (text.encode(errors="backslashreplace").decode() for text in texts)
+    return Check(name=name, outcome=outcome, summary=summary, cure=cure)
+
+
 def passed(name: str, summary: str) -> Check:
-    return Check(name=name, outcome=Outcome.PASSED, summary=summary)
+    return _check(name, Outcome.PASSED, summary, "")
 
 
 def unused(name: str, summary: str, cure: str = "") -> Check:
-    return Check(name=name, outcome=Outcome.UNUSED, summary=summary, cure=cure)
+    return _check(name, Outcome.UNUSED, summary, cure)
 
 
 def warning(name: str, summary: str, cure: str) -> Check:
-    return Check(name=name, outcome=Outcome.WARNING, summary=summary, cure=cure)
+    return _check(name, Outcome.WARNING, summary, cure)
 
 
 def failed(name: str, summary: str, cure: str) -> Check:
-    return Check(name=name, outcome=Outcome.FAILED, summary=summary, cure=cure)
+    return _check(name, Outcome.FAILED, summary, cure)
 
 
 def lacking(name: str, summary: str, cure: str, users: Sequence[str]) -> Check:
