@@ -60,6 +60,14 @@ class Up:
                 raise CannotMeasure(f"{target} answered {response.status}: {response.read()!r}")
             return response.read()
 
+    def apply(self, resources: Sequence[Mapping[str, object]]) -> None:
+        with connect(self.api_port) as connection:
+            body = json.dumps(resources)
+            connection.request("POST", "/api/v1/apply", body, self._authorization())
+            response = connection.getresponse()
+            if response.status != 200:
+                raise CannotMeasure(f"apply answered {response.status}: {response.read()!r}")
+
     def _authorization(self) -> dict[str, str]:
         token = (self.folder / ".hotseat/token").read_text().strip()
         return {"Authorization": f"Bearer {token}"}

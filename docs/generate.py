@@ -10,6 +10,7 @@ from msgspec import inspect
 
 from hotseat.api.server import ALL_OPERATIONS
 from hotseat.cli.main import hotseat
+from hotseat.controller.metrics.catalogue import TOPICS
 from hotseat.model.groups import GroupSpec
 from hotseat.model.resources import (
     KINDS,
@@ -133,9 +134,21 @@ def _operations() -> Iterator[str]:
     yield _table(("Request", "Query", "Meaning"), rows)
 
 
+def _metrics() -> Iterator[str]:
+    yield "## Metrics\n"
+    for topic, families in TOPICS.items():
+        rows = (
+            (f"`{f.name}`", f.kind.value, ", ".join(f"`{name}`" for name in f.labels), f.meaning)
+            for f in families
+        )
+        yield f"### {topic}\n"
+        yield _table(("Metric", "Kind", "Labels", "Meaning"), rows)
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
     parts = {"resources.md": _resources, "commands.md": _commands, "admin-api.md": _operations}
+    parts["monitoring.md"] = _metrics
     found = {}
     for name, generate in parts.items():
         path = Path(__file__).with_name(name)

@@ -1,5 +1,5 @@
 -- wrk's script. Arguments: the function, then the tenants, their tokens or their
--- X-Skipper-Function headers, to take turns.
+-- X-Skipper-Function headers, to take turns. "fn:NAME" stands for another function.
 -- Ten headers; the path and X-Request-Id differ in every request.
 local thread
 local tails = {}
@@ -17,6 +17,7 @@ function init(args)
     local address = "X-Hotseat-Function: " .. args[1] .. "\r\n"
       .. (args[i]:find("^v4%.public%.") and "X-Hotseat-Token: " or "X-Hotseat-Tenant: ") .. args[i]
     if args[i]:find("^{") then address = "X-Skipper-Function: " .. args[i] end
+    if args[i]:find("^fn:") then address = "X-Hotseat-Function: " .. args[i]:sub(4) end
     tails[i - 1] = "\r\n" .. table.concat({
       "User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
       "Accept: application/json, text/plain, */*",

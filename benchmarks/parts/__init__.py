@@ -13,6 +13,7 @@ from benchmarks.parts import (
     large_response,
     memory,
     newcomer,
+    scraping,
     skipper,
     slots,
     snapshots,
@@ -23,6 +24,7 @@ from benchmarks.parts import (
 
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
+    "scraping": scraping.measure,
     "tokens": tokens.measure,
     "skipper": skipper.measure,
     "large-response": large_response.measure,

@@ -33,6 +33,15 @@ traces:
   env: {}            # further OTEL_* variables, such as OTEL_TRACES_SAMPLER
   secret: ""         # a Secret of such variables, for OTEL_EXPORTER_OTLP_HEADERS
 
+# See docs/monitoring.md. podMonitor and rules need the Prometheus Operator's CRDs.
+monitoring:
+  annotations: true  # prometheus.io/scrape, port and scheme on the controllers' pods
+  podMonitor: false
+  tlsConfig: {}      # the PodMonitor's, with controller.tlsSecret
+  rules: false       # a PrometheusRule with the alerts
+  dashboard: false   # a ConfigMap for Grafana's sidecar
+  labels: {}         # for those three, such as the one that your Prometheus selects by
+
 keys:
   # A Secret with admin-token, link-key and signing-key. Default: generated once, and kept.
   existingSecret: ""

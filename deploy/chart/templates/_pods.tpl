@@ -2,6 +2,11 @@
 {{- define "hotseat.deploymentSpec" -}}
 {{- $all := (first .).Values -}}
 {{- $own := get $all (last .) -}}
+{{- $annotations := $own.podAnnotations | default dict | deepCopy -}}
+{{- if and (eq (last .) "controller") ($all.monitoring).annotations -}}
+{{- $scheme := empty $own.tlsSecret | ternary "http" "https" -}}
+{{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8081" "prometheus.io/scheme" $scheme) -}}
+{{- end -}}
 replicas: {{ $own.replicas }}
 strategy:
   type: RollingUpdate
@@ -11,7 +16,7 @@ selector:
 template:
   metadata:
     labels: {{- include "hotseat.selector" . | nindent 6 }}
-    annotations: {{ toJson $own.podAnnotations }}
+    annotations: {{ toJson $annotations }}
   spec:
     securityContext:
       runAsNonRoot: true

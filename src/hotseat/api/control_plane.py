@@ -1,6 +1,5 @@
 """What the admin API is a front for."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -20,13 +19,11 @@ from hotseat.model.overview import (
     RouterReport,
     Sample,
 )
-from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, KeyReport, SeatReport
 from hotseat.model.resources import Function
 from hotseat.snapshots.sleepers import Finder
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault
-from hotseat.wire.tallies import Tally
 
 
 class Outlook(Protocol):
@@ -59,9 +56,6 @@ class LiveState(Protocol):
 
     @property
     def outlook(self) -> Outlook: ...
-
-    def tallies(self) -> Mapping[Key, Tally]:
-        """By function, what this controller and its routers have counted."""
 
     async def refresh(self) -> None:
         """Hear the present load from the routers that answer within a moment."""
@@ -99,12 +93,6 @@ class LiveState(Protocol):
 
     async def metrics(self) -> bytes:
         """In Prometheus's text format."""
-
-    def controllers_linked(self) -> int:
-        """This one, and the others in the ring that it can talk to."""
-
-    def totals(self) -> tuple[int, Counter[ErrorCode]]:
-        """Requests that the routers took, and the errors that they answered."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 from hotseat import __version__
-from hotseat.api import changes, metrics, queries
+from hotseat.api import changes, queries
 from hotseat.api.access import READ_ONLY
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.listing import FILTERS, Later, Row, page
@@ -77,7 +77,8 @@ async def _readyz(plane: ControlPlane, request: web.Request) -> web.Response:
 
 
 async def _metrics(plane: ControlPlane, request: web.Request) -> web.Response:
-    return web.Response(body=metrics.render(plane), headers={"Content-Type": metrics.CONTENT_TYPE})
+    headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    return web.Response(body=await plane.live.metrics(), headers=headers)
 
 
 async def _server(plane: ControlPlane, request: web.Request) -> web.Response:

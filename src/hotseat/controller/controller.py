@@ -1,7 +1,6 @@
 """The controller: its parts, in the order that they must hear of a change."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from time import monotonic
@@ -25,14 +24,12 @@ from hotseat.controller.sleep.hibernations import Hibernations
 from hotseat.controller.world import World
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.problems import ErrorCode
 from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
 from hotseat.model.resources import Function
 from hotseat.model.values import now
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.wire.gossip import Command, Verb
 from hotseat.wire.passes import SeatPass
-from hotseat.wire.tallies import Tally
 
 _FINISH_SECONDS = 10
 
@@ -127,15 +124,6 @@ class Controller:
 
     async def metrics(self) -> bytes:
         return await self._exporter.text()
-
-    def controllers_linked(self) -> int:
-        return 1 + len(self.mesh.shares.linked & self.mesh.shares.members.keys())
-
-    def totals(self) -> tuple[int, Counter[ErrorCode]]:
-        return self.mesh.routers.totals()
-
-    def tallies(self) -> Mapping[Key, Tally]:
-        return self.activity.own
 
     def last_scaling(self, seat: SeatKey) -> tuple[str, datetime | None]:
         decision = self.activity.turnover.decisions.get(seat)
