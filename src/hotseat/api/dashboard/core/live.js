@@ -6,7 +6,7 @@ import { redraw } from "./redraw.js";
 const EVERY_MS = 2000;
 // A slow answer is asked for less often, so that a tab takes a bounded part of the server's time.
 const REST_FACTOR = 8;
-const LONGEST_REST_MS = 120_000;
+const LONGEST_REST_MS = 10_000;
 
 const feeds = new Map();
 let asked = new Set();
@@ -28,13 +28,14 @@ export function watching(place, view) {
  * Returns {data, error, stale}. When `query` changes, the old data stays, as `stale`, until the
  * new has come. `read(path, query, signal, show)` may show data before it returns.
  */
-export function live(path, query = {}, { slot = path, shared, everyMs = EVERY_MS, read = get } = {}) {
+export function live(path, query = {}, options = {}) {
+  const { slot = path, shared, everyMs = EVERY_MS, longestRestMs = LONGEST_REST_MS, read = get } = options;
   const name = shared ? `shared ${slot}` : `${scope} ${slot}`;
   const [old, question] = [feeds.get(name), JSON.stringify([path, query])];
   asked.add(name);
   if (old?.question === question) return old;
   if (old) stop(old);
-  const feed = { question, path, query, everyMs, read, data: old?.data, stale: Boolean(old?.data) };
+  const feed = { question, path, query, everyMs, longestRestMs, read, data: old?.data, stale: Boolean(old?.data) };
   feeds.set(name, feed);
   poll(feed);
   return feed;
@@ -63,7 +64,7 @@ async function poll(feed) {
   let restMs = feed.everyMs;
   try {
     show(await feed.read(feed.path, feed.query, signal, show));
-    restMs = Math.max(restMs, Math.min(REST_FACTOR * (performance.now() - began), LONGEST_REST_MS));
+    restMs = Math.max(restMs, Math.min(REST_FACTOR * (performance.now() - began), feed.longestRestMs));
   } catch (error) {
     const outdated = feed.stale || error.status === 404;
     change({ error, stale: false, data: outdated ? undefined : feed.data });

@@ -1,8 +1,7 @@
 import { h } from "../core/dom.js";
-import { live } from "../core/live.js";
 import { badge } from "../parts/badges.js";
 import { ago, heading } from "../parts/basics.js";
-import { eventKey, subject } from "../parts/events.js";
+import { eventKey, eventsFeed, subject } from "../parts/events.js";
 import { list, listQuery } from "../parts/list.js";
 
 const COLUMNS = [
@@ -14,7 +13,7 @@ const COLUMNS = [
 
 export const events = (query) => [
   heading("Events", "What Hotseat did, and why. The newest come first."),
-  list(live("events", { ...listQuery(query), order: "newest" }), query, {
+  list(eventsFeed(listQuery(query)), query, {
     noun: "event",
     hint: "Search by reason, message or name",
     columns: COLUMNS,

@@ -2,7 +2,7 @@ import { h } from "../core/dom.js";
 import { count, duration, percent } from "../core/format.js";
 import { live } from "../core/live.js";
 import { href } from "../core/route.js";
-import { badge, readiness } from "../parts/badges.js";
+import { badge, health } from "../parts/badges.js";
 import { card, empty, facts, figures, heading, loaded } from "../parts/basics.js";
 import { timeline } from "../parts/events.js";
 import { findings } from "../parts/findings.js";
@@ -16,20 +16,21 @@ export function oneFunction({ namespace, name }) {
   const own = { namespace, function: name };
   const feed = live("functions", own);
   const found = feed.data?.items[0];
+  const troubles = live("findings", own).data?.items ?? [];
   const actions = found && h("div", { class: "actions" }, h("div", null,
     h("a", { class: "button", href: href("seats", own) }, "Seats"),
     h("a", { class: "button", href: href("instances", own) }, "Instances")));
   return [
-    heading(qualified(namespace, name), null, { above: link("Functions", "functions"), beside: found && readiness(found), actions }),
-    loaded(feed, () => (found ? details(found, own) : h("div", { class: "card" }, empty("There is no such function.")))),
+    heading(qualified(namespace, name), null, { above: link("Functions", "functions"), beside: found && health(found, troubles), actions }),
+    loaded(feed, () => (found ? details(found, own, troubles) : h("div", { class: "card" }, empty("There is no such function.")))),
   ];
 }
 
-function details({ spec, status }, own) {
-  const [activity, found] = [live("activity", own).data?.items[0], live("findings", own).data];
+function details({ spec, status }, own, troubles) {
+  const activity = live("activity", own).data?.items[0];
   const recent = activity?.recent;
   return [
-    found && findings(found, { linked: false }),
+    findings({ items: troubles }, { linked: false }),
     figures(
       ["Reuse", percent(activity?.reuse), "in 10 min"],
       ["Requests", count(recent?.requests), "in 10 min"],

@@ -1,7 +1,6 @@
-import { h } from "../core/dom.js";
 import { duration } from "../core/format.js";
 import { live } from "../core/live.js";
-import { badge, readiness } from "../parts/badges.js";
+import { health } from "../parts/badges.js";
 import { code, heading } from "../parts/basics.js";
 import { findingsFeed } from "../parts/findings.js";
 import { functionLink, poolLink } from "../parts/links.js";
@@ -9,19 +8,16 @@ import { list, listQuery } from "../parts/list.js";
 import { share } from "../parts/meters.js";
 import { counts, resourceKey } from "../parts/table.js";
 
-const TROUBLES = { ReuseBroken: "Not reusing", CrashLoop: "Crashing" };
-
 export function functions(query) {
   const feed = live("functions", listQuery(query));
   const about = (items, { metadata }) => (items ?? []).filter((item) => item.namespace === metadata.namespace && item.function === metadata.name);
   const [activities, found] = [live("activity", listQuery(query)).data?.items, findingsFeed().data?.items];
   const activity = (each) => about(activities, each)[0];
-  const troubles = (each) => about(found, each).map((finding) => TROUBLES[finding.code]).filter(Boolean);
-  const status = (each) => (troubles(each).length ? troubles(each).map((word) => badge(word, "problem")) : readiness(each));
+  const isBroken = (each) => about(found, each).some((finding) => finding.code === "ReuseBroken");
   const columns = [
     ["Function", (each) => functionLink(...resourceKey(each)), "name"],
-    ["Status", (each) => h("span", { class: "badges" }, status(each))],
-    ["Reuse", (each) => share(activity(each)?.reuse, troubles(each).includes(TROUBLES.ReuseBroken) ? "red" : "green")],
+    ["Status", (each) => health(each, about(found, each))],
+    ["Reuse", (each) => share(activity(each)?.reuse, isBroken(each) ? "red" : "blue")],
     counts("Requests", (each) => activity(each)?.recent.requests),
     counts("Errors", (each) => activity(each)?.recent.errors, "problem"),
     ["p50", (each) => duration(activity(each)?.recent.p50), "number"],

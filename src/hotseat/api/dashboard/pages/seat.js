@@ -25,7 +25,7 @@ export function seat({ namespace, function: name, tenant }) {
     outcome(own),
     loaded(feed, ({ partial }) => (report ? summary(report) : notice("warning", partial ? sentence(partial) : "This tenant has no instance and no snapshot now."))),
     h("div", { class: "split wide-end" },
-      timeline("Timeline", own, 20),
+      timeline("Timeline", own, 12),
       h("div", null, scaling(report), logs(own), spec?.state !== "none" && snapshots(own))),
   ];
 }

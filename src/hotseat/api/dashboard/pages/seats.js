@@ -9,6 +9,8 @@ import { functionLink, seatLink } from "../parts/links.js";
 import { choices, list, listQuery } from "../parts/list.js";
 import { counts } from "../parts/table.js";
 
+// Reading through all sleeping seats is the dearest thing that a page asks for.
+const LONGEST_REST_MS = 120_000;
 const PHASES = [["", "All"], ...["Active", "Waking", "Hibernating", "Hibernated", "Failed"].map((phase) => [phase, phase])];
 
 const COLUMNS = [
@@ -27,7 +29,7 @@ const identify = (seat) => [seat.namespace, seat.function, seat.tenant];
 
 export function seats(query) {
   const asked = { ...listQuery(query), phase: query.phase };
-  const feed = withExact(live("seats", asked, { read: fillPage }), asked);
+  const feed = withExact(live("seats", asked, { read: fillPage, longestRestMs: LONGEST_REST_MS }), asked);
   const controls = choices("Phase", PHASES, query.phase ?? "", (phase) => amend({ phase }));
   const none = "There is no seat yet. A tenant gets one with its first request.";
   return [

@@ -1,6 +1,7 @@
 // Phases and conditions. The word carries the meaning, and the colour only repeats it.
 import { h } from "../core/dom.js";
 
+const TROUBLES = { ReuseBroken: "Not reusing", CrashLoop: "Crashing" };
 const TONES = {
   good: ["Ready", "Active", "Serving", "Running", "Linked"],
   warm: ["Warm"],
@@ -25,4 +26,10 @@ export function readiness(resource) {
   if (resource.metadata.deletionTimestamp) return badge("Deleting");
   if (!ready) return badge("Pending");
   return ready.status === "True" ? badge("Ready") : badge(ready.reason, "warning");
+}
+
+/** A function can be ready, and yet in the trouble that its findings tell of. */
+export function health(resource, findings) {
+  const troubles = findings.map((finding) => TROUBLES[finding.code]).filter(Boolean);
+  return h("span", { class: "badges" }, troubles.length ? troubles.map((word) => badge(word, "problem")) : readiness(resource));
 }

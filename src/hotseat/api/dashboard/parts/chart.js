@@ -1,7 +1,9 @@
-// One chart of columns in time: stacked bars, or lines. The pointer or the arrow keys pick a column.
+// One chart of columns in time: stacked bars, or lines on a logarithmic scale.
+// The pointer or the arrow keys pick a column.
 import { h } from "../core/dom.js";
 import { clock, sum } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
+import { linear, logarithmic } from "../core/scales.js";
 import { muted } from "./basics.js";
 
 const HEIGHT = 100;
@@ -11,10 +13,10 @@ const picked = new Map();
  * A series is {name, colour, of(sample)}. The legend has each one's value in the picked column, or
  * else in `whole`. `axis` formats the scale, and `format` the legend.
  */
-export function chart({ title, unit, headline, columns, whole, series, format, axis = format, lines, least = 1 }) {
+export function chart({ title, unit, headline, columns, whole, series, format, axis = format, lines, least = 0.1 }) {
   const values = columns.map(({ sample }) => series.map((each) => (sample ? each.of(sample) : null)));
-  const top = ceiling(Math.max(least, ...values.map((column) => (lines ? Math.max(...column) : sum(column)))));
-  const heights = values.map((column) => column.map((value) => (value == null ? null : (value / top) * HEIGHT)));
+  const scale = lines ? logarithmic(values.flat(), least) : linear(values.map((column) => sum(column)), least);
+  const heights = values.map((column) => column.map((value) => (value == null ? null : scale.height(value) * HEIGHT)));
   const at = columns.findIndex((column) => column.time === picked.get(title));
   const sample = at < 0 ? whole : columns[at].sample;
   const times = [columns[0], columns[columns.length >> 1], columns.at(-1)];
@@ -25,7 +27,7 @@ export function chart({ title, unit, headline, columns, whole, series, format, a
       h("h2", null, title, " ", muted(unit)),
       h("p", null, at < 0 ? headline : muted(`at ${clock(columns[at].time)}`))),
     h("div", { class: "axes" },
-      h("div", { class: "scale", "aria-hidden": "true" }, [top, top / 2, 0].map((value) => h("span", null, value ? axis(value) : "0"))),
+      h("div", { class: "scale", "aria-hidden": "true" }, scale.marks.map((value) => h("span", null, axis(value)))),
       h("div", { class: "plot", tabindex: 0, role: "img", "aria-label": `${title}. The arrow keys step through time.`, ...picking(title, columns, at) },
         h("svg", drawing,
           h("path", { class: "grid", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${columns.length}`).join("") }),
@@ -35,12 +37,6 @@ export function chart({ title, unit, headline, columns, whole, series, format, a
       h("div", { class: "times", "aria-hidden": "true" }, times.map((column) => h("span", null, clock(column.time).slice(0, 5))))),
     h("ul", { class: "legend", "aria-live": at < 0 ? "off" : "polite" }, series.map(({ name, colour, of }) =>
       h("li", { class: colour }, name, " ", h("b", null, sample ? format(of(sample), sample) : "–")))));
-}
-
-/** A round number at or above this one, whose half is round too. */
-function ceiling(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value * 0.9999);
 }
 
 function bars(heights, n) {

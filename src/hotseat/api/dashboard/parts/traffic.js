@@ -35,14 +35,14 @@ const requests = (whole) => ({
 
 const latency = (whole, known) => ({
   title: "Latency",
-  unit: "to the first byte",
+  unit: "to the first byte, log scale",
   headline: headline(duration(known.findLast((sample) => sample.p50 != null)?.p50), "latest median"),
   series: [
     { name: "highest p50", colour: "blue", of: (sample) => sample.p50 },
     { name: "highest p99", colour: "violet", of: (sample) => sample.p99 },
   ],
   lines: true,
-  least: 0.001,
+  least: 0.0001,
   format: duration,
 });
 
@@ -55,9 +55,9 @@ function starts(whole) {
     of: (sample) => (60 * sample.starts[kind]) / sample.seconds,
   });
   return {
-    title: "Starts",
+    title: "Kinds of start",
     unit: "per minute",
-    headline: headline(answered ? percent(whole.starts.reused / answered) : NONE, "of requests needed none"),
+    headline: headline(answered ? percent(whole.starts.reused / answered) : NONE, "reused"),
     series: STARTS.filter((kind) => kind !== "reused").map(perMinute),
     axis: brief,
     format: (rate, sample) => asCount(rate / 60, sample),
@@ -66,12 +66,12 @@ function starts(whole) {
 
 const idleCost = (whole) => ({
   title: "Idle cost",
-  unit: "in instances",
-  headline: headline(duration(whole.warmSeconds + whole.idleSeconds), "of instance time unused"),
+  unit: "in instances, on average",
+  headline: headline(duration(whole.warmSeconds + whole.idleSeconds), "of instance time idle"),
   series: [
     perSecond("busy", "green", (sample) => sample.busySeconds),
     perSecond("claimed and idle", "slate", (sample) => sample.idleSeconds),
-    perSecond("warm", "amber", (sample) => sample.warmSeconds),
-  ],
+    whole.warmSeconds > 0 && perSecond("warm", "amber", (sample) => sample.warmSeconds),
+  ].filter(Boolean),
   format: brief,
 });
