@@ -23,6 +23,11 @@ def test_a_seats_processes_move_from_pod_to_pod_and_have_no_capability(hotseat, 
     first = f"x = 42; file = open('file', 'w'); file.write('a'); os.system({COUNTER!r})"
     assert ask("x", first) == (42, None)
     until(count)
+    checks = hotseat.api("POST", "/api/v1/checks").json["items"]
+    assert {check["outcome"] for check in checks} == {"Passed"}, checks
+    assert {"rbac", "crds", "registry-delete", "pod-security", "criu"} <= {
+        c["name"] for c in checks
+    }
 
     command("hibernate")
     woken = ask("globals().get('x')")
