@@ -43,7 +43,8 @@ monitoring:
   labels: {}         # for those three, such as the one that your Prometheus selects by
 
 keys:
-  # A Secret with admin-token, link-key and signing-key. Default: generated once, and kept.
+  # A Secret with admin-token, link-key, signing-key and, if wanted, read-only-token.
+  # Default: generated once, and kept.
   existingSecret: ""
 
 # Takes over the Deployments labelled skipper/deployment, and the pods that Skipper has assigned.
@@ -54,6 +55,7 @@ skipper:
 
 controller:
   replicas: 3
+  tlsSecret: ""      # a Secret of the type kubernetes.io/tls; the admin API then speaks only TLS
   hibernationConcurrency: 4
   groupConcurrency: 4
   apiQps: 200        # of each controller, towards the API server
@@ -69,6 +71,7 @@ controller:
 
 router:
   replicas: 2
+  tlsSecret: ""      # the same, for callers
   url: ""            # what "hotseat invoke" calls; default: the Service's cluster address
   service:
     type: ClusterIP

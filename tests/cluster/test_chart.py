@@ -55,13 +55,15 @@ def test_the_api_server_accepts_the_chart_with_every_value_set(node_lab, render)
             "env": {"OTEL_TRACES_SAMPLER_ARG": 0.1},
             "secret": "s",
         },
-        controller=placing | {"apiQps": 2000000},
-        router=placing | {"url": "https://example.com", "trustedProxies": ["10.0.0.0/8"]},
+        controller=placing | {"apiQps": 2000000, "tlsSecret": "api"},
+        router=placing | {"url": "https://example.com", "trustedProxies": ["10.0.0.0/8"], "tlsSecret": "web"},
         networkPolicy={"namespaces": ["default"], "codeEgress": [{"ports": [{"port": 443}]}]},
     )
 
     node_lab.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(objects))
     assert "Secret" not in {o["kind"] for o in objects}
+    assert json.dumps(objects).count("--tls-cert=") == 2
+    assert json.dumps(objects).count('"scheme": "HTTPS"') == 3
     assert "--api-qps=2000000" in json.dumps(objects)
     assert json.dumps(objects).count("http://c:4318") == 2
     assert json.dumps(objects).count("--access-log") == 1
@@ -74,6 +76,7 @@ def test_the_api_server_accepts_the_chart_with_every_value_set(node_lab, render)
         ({"namespaces": ["Not A Name"]}, "namespaces"),
         ({"router": {"replica": 2}}, "replica"),
         ({"registry": {"url": "example.com/code"}}, "url"),
+        ({"registry": {"url": "https://me:secret@example.com/code"}}, "url"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(render, values, named):

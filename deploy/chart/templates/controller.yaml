@@ -1,5 +1,7 @@
 {{- $role := list . "controller" -}}
-{{- $routerUrl := print "http://" (include "hotseat.serviceHost" (list . "router")) ":" .Values.router.service.port -}}
+{{- $tls := .Values.controller.tlsSecret -}}
+{{- $scheme := ternary "HTTPS" "HTTP" (not (empty $tls)) -}}
+{{- $routerUrl := print (ternary "http://" "https://" (empty .Values.router.tlsSecret)) (include "hotseat.serviceHost" (list . "router")) ":" .Values.router.service.port -}}
 {{- $skipperKey := (.Values.skipper).keySecret | default dict -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -50,6 +52,10 @@ spec:
             {{- with .Values.registry.adoptStore }}
             - {{ print "--adopt-store=" . | quote }}
             {{- end }}
+            {{- if $tls }}
+            - --tls-cert=/etc/hotseat/tls/tls.crt
+            - --tls-key=/etc/hotseat/tls/tls.key
+            {{- end }}
             {{- if (.Values.skipper).enabled }}
             - --skipper-deployments
             {{- end }}
@@ -67,22 +73,24 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: HOTSEAT_TOKEN
               valueFrom: {secretKeyRef: {name: {{ include "hotseat.keys" . | quote }}, key: admin-token}}
+            - name: HOTSEAT_READ_ONLY_TOKEN
+              valueFrom: {secretKeyRef: {name: {{ include "hotseat.keys" . | quote }}, key: read-only-token, optional: true}}
             - name: HOTSEAT_LINK_KEY
               valueFrom: {secretKeyRef: {name: {{ include "hotseat.keys" . | quote }}, key: link-key}}
           ports:
             - {name: api, containerPort: 8081}
             - {name: link, containerPort: 8082}
           startupProbe:
-            httpGet: {path: /healthz, port: api}
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 300
           readinessProbe:
-            httpGet: {path: /readyz, port: api}
+            httpGet: {path: /readyz, port: api, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: {path: /healthz, port: api}
+            httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
           # It goes on answering while Services forget it.
@@ -90,6 +98,9 @@ spec:
           volumeMounts:
             - {name: keys, mountPath: /etc/hotseat/keys, readOnly: true}
             - {name: uploads, mountPath: /tmp}
+            {{- if $tls }}
+            - {name: tls, mountPath: /etc/hotseat/tls, readOnly: true}
+            {{- end }}
             {{- if .Values.registry.secret }}
             - {name: registry, mountPath: /etc/hotseat/registry, readOnly: true}
             {{- end }}
@@ -114,6 +125,9 @@ spec:
             secretName: {{ include "hotseat.keys" . | quote }}
             items: [{key: signing-key, path: signing-key}]
         - {name: uploads, emptyDir: {}}
+        {{- with $tls }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         {{- with .Values.registry.secret }}
         - {name: registry, secret: {secretName: {{ quote . }}}}
         {{- end }}

@@ -11,6 +11,7 @@ metadata:
     helm.sh/resource-policy: keep
 data:
   admin-token: {{ get $kept "admin-token" | default (randAlphaNum 43 | b64enc) }}
+  read-only-token: {{ get $kept "read-only-token" | default (randAlphaNum 43 | b64enc) }}
   link-key: {{ get $kept "link-key" | default (randAlphaNum 43 | b64enc) }}
   signing-key: {{ get $kept "signing-key" | default (genPrivateKey "ed25519" | b64enc) }}
 {{- end }}

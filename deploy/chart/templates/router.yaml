@@ -19,6 +19,10 @@ spec:
             - --controller={{ include "hotseat.serviceHost" (list . "controller") }}:8082
             - --linger={{ int $router.lingerSeconds }}s
             - --shutdown-timeout={{ int $router.shutdownTimeoutSeconds }}s
+            {{- if $router.tlsSecret }}
+            - --tls-cert=/etc/hotseat/tls/tls.crt
+            - --tls-key=/etc/hotseat/tls/tls.key
+            {{- end }}
             {{- with $router.trustedProxies }}
             - {{ print "--trusted-proxies=" (join "," .) | quote }}
             {{- end }}
@@ -48,6 +52,10 @@ spec:
             tcpSocket: {port: http}
             timeoutSeconds: 5
             failureThreshold: 6
+      {{- with $router.tlsSecret }}
+          volumeMounts: [{name: tls, mountPath: /etc/hotseat/tls, readOnly: true}]
+      volumes: [{name: tls, secret: {secretName: {{ quote . }}}}]
+      {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -60,4 +68,5 @@ spec:
   type: {{ $router.service.type }}
   selector: {{- include "hotseat.selector" $role | nindent 4 }}
   ports:
-    - {name: http, port: {{ $router.service.port }}, targetPort: http}
+    {{- /* Service meshes take the protocol from the name. */}}
+    - {name: {{ ternary "http" "https" (empty $router.tlsSecret) }}, port: {{ $router.service.port }}, targetPort: http}
