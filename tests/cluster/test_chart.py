@@ -56,7 +56,8 @@ def test_the_api_server_accepts_the_chart_with_every_value_set(node_lab, render)
             "secret": "s",
         },
         controller=placing | {"apiQps": 2000000, "tlsSecret": "api"},
-        router=placing | {"url": "https://example.com", "trustedProxies": ["10.0.0.0/8"], "tlsSecret": "web"},
+        router=placing
+        | {"url": "https://example.com", "trustedProxies": ["10.0.0.0/8"], "tlsSecret": "web"},
         networkPolicy={"namespaces": ["default"], "codeEgress": [{"ports": [{"port": 443}]}]},
     )
 

@@ -14,7 +14,9 @@ _PEM = serialization.Encoding.PEM
 
 class Authority:
     def __init__(self, folder):
-        self.ca, self.cert, self.key = (folder / f"tls-{name}.pem" for name in ("ca", "cert", "key"))
+        self.ca, self.cert, self.key = (
+            folder / f"tls-{name}.pem" for name in ("ca", "cert", "key")
+        )
         self._key = ec.generate_private_key(ec.SECP256R1())
         usage = x509.KeyUsage(*[False] * 5, True, True, False, False)
         own = self._begin("authority", self._key, is_ca=True).add_extension(usage, critical=True)

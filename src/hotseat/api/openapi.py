@@ -8,10 +8,23 @@ from hotseat import __version__
 from hotseat.api.listing import ORDERS
 from hotseat.api.operations import Operation
 from hotseat.api.schemas import Schemas
+from hotseat.model.keys import NAME_PATTERN
 from hotseat.model.problems import CONTENT_TYPE, ErrorCode
 from hotseat.model.reports import SeatPhase, SeatReport
 
-_QUERY_SCHEMAS: dict[str, dict[str, Any]] = {
+_NAME = {"type": "string", "pattern": f"^{NAME_PATTERN.strip('^$')}$"}
+_TENANT = {"type": "string", "minLength": 1, "maxLength": 253}
+_DURATION = {"type": "string", "description": "Such as 90s or 1h30m, or a number of seconds."}
+_BYTES = {"type": "string", "format": "binary"}
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "namespace": _NAME,
+    "function": _NAME,
+    "name": _NAME,
+    "sha256": {"type": "string", "pattern": "^[0-9a-f]{64}$"},
+    "tenant": _TENANT,
+    "to": _TENANT,
+    "ttl": _DURATION,
+    "for": _DURATION,
     "limit": {"type": "integer", "minimum": 1, "maximum": 999_999_999},
     "port": {"type": "integer", "minimum": 1, "maximum": 65535},
     "follow": {"type": "boolean"},
@@ -66,7 +79,7 @@ def _describe(operation: Operation, schemas: Schemas) -> dict[str, Any]:
         "summary": operation.summary,
         "parameters": [
             *(
-                {"name": name, "in": "path", "required": True, "schema": text}
+                {"name": name, "in": "path", "required": True, "schema": _PARAMETERS[name]}
                 for name in re.findall(r"{(\w+)}", operation.path)
             ),
             *(
@@ -74,7 +87,7 @@ def _describe(operation: Operation, schemas: Schemas) -> dict[str, Any]:
                     "name": name,
                     "in": "query",
                     "required": name in operation.required,
-                    "schema": _QUERY_SCHEMAS.get(name, text),
+                    "schema": _PARAMETERS.get(name, text),
                 }
                 for name in operation.query
             ),
@@ -85,7 +98,10 @@ def _describe(operation: Operation, schemas: Schemas) -> dict[str, Any]:
         },
     }
     if operation.takes:
-        described["requestBody"] = {"required": True, "content": {operation.takes: {}}}
+        described["requestBody"] = {
+            "required": True,
+            "content": {operation.takes: {"schema": _BYTES}},
+        }
     if not operation.for_readers:
         described["description"] = "The read-only token is refused."
     if operation.open:
