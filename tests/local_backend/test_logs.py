@@ -174,6 +174,35 @@ def test_a_follower_carries_on_when_the_app_truncates_its_own_log(logs, follow):
     assert follow() == ["anew"]
 
 
+def test_reading_ends_though_the_app_prints_faster_than_it_is_read(logs):
+    write(path := logs.path(instance("a")), *numbered(0, 10))
+
+    async def read_slowly():
+        texts = []
+        async for lines in logs.read(APP, None, follow=False):
+            texts += [line.text for line in lines]
+            write(path, "more")
+        return texts
+
+    assert asyncio.run(read_slowly()) == numbered(0, 10)
+
+
+def test_a_flood_does_not_hide_another_instance_from_a_follower(logs):
+    write(loud := logs.path(instance("loud")), "noise")
+
+    async def quiet_is_heard():
+        batches = logs.read(APP, None, follow=True)
+        for number in range(1000):
+            if "psst" in [line.text for line in await anext(batches)]:
+                return True
+            write(loud, "noise")
+            if not number:
+                write(logs.path(instance("quiet")), "psst")
+        return False
+
+    assert asyncio.run(quiet_is_heard())
+
+
 def test_the_tail_is_whole_lines_whatever_the_bytes(tmp_path):
     write(path := tmp_path / "a.log", *numbered(0, 1000))
     path.write_bytes(path.read_bytes() + b"\xff\n")

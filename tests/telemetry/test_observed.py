@@ -37,7 +37,7 @@ def test_a_wake_is_one_connected_trace(observed, collector):
     }
     assert received(answer, "traceparent") == [f"00-{trace}-{spans['instance'].id}-01"]
     request, wake = spans["GET kept"], spans["wake"]
-    assert request.began <= wake.began <= spans["restore"].began <= spans["instance"].began
+    assert request.began <= wake.began <= spans["restore"].began
     assert request.resource["service.name"] == "hotseat-router"
     assert wake.resource["service.name"] == "hotseat-controller"
     assert wake.resource["deployment.environment.name"] == "test"

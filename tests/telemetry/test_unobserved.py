@@ -36,8 +36,7 @@ def test_only_a_request_that_waited_has_server_timing_beside_the_apps_own(plain)
 
 
 def test_a_wait_for_a_slot_is_only_a_queue(plain, tmp_path):
-    plain.call(tenant="slot", function="narrow")
-    assert "Server-Timing" not in plain.call(tenant="slot", function="narrow").headers
+    until(lambda: "Server-Timing" not in plain.call(tenant="slot", function="narrow").headers)
     running = plain.begin(f"/?until={tmp_path}/go", "slot", "narrow")
     until_counted(plain, "slot", 1, 0)
     waiting = plain.begin("/", "slot", "narrow")

@@ -10,6 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -45,10 +46,6 @@ def _spell(context: trace.SpanContext, span_id: int) -> str:
     return f"00-{context.trace_id:032x}-{span_id:016x}-{context.trace_flags:02x}"
 
 
-def _wall_clock(at: float) -> int | None:
-    return time.time_ns() - int((time.monotonic() - at) * 1e9) if at else None
-
-
 class _Ids(RandomIdGenerator):
     reserved = 0  # for the next span
 
@@ -57,9 +54,24 @@ class _Ids(RandomIdGenerator):
         return reserved or super().generate_span_id()
 
 
+class _Source(NamedTuple):
+    """A span's children share it, so that their times nest in its own."""
+
+    tracer: trace.Tracer
+    ids: _Ids
+    clock_offset_ns: int
+
+    def wall_clock(self, at: float) -> int:
+        return self.clock_offset_ns + int((at or time.monotonic()) * 1e9)
+
+    def start(self, name: str, parent: Context, kind: trace.SpanKind, at: float) -> tracing.Span:
+        span = self.tracer.start_span(name, parent, kind, start_time=self.wall_clock(at))
+        return _Span(span, self)
+
+
 class _Span(tracing.Span):
-    def __init__(self, span: trace.Span, tracer: trace.Tracer, ids: _Ids) -> None:
-        self._span, self._tracer, self._ids = span, tracer, ids
+    def __init__(self, span: trace.Span, source: _Source) -> None:
+        self._span, self._source = span, source
         self._own = span.get_span_context()
         self.context = _spell(self._own, self._own.span_id)
         self.recording = span.is_recording()
@@ -70,11 +82,10 @@ class _Span(tracing.Span):
     def child(
         self, name: str, at: float = 0, *, reserved: str = "", calls_out: bool = False
     ) -> tracing.Span:
-        self._ids.reserved = int(reserved[36:52] or "0", 16)
+        self._source.ids.reserved = int(reserved[36:52] or "0", 16)
         kind = trace.SpanKind.CLIENT if calls_out else trace.SpanKind.INTERNAL
         parent = trace.set_span_in_context(self._span, Context())
-        span = self._tracer.start_span(name, parent, kind, start_time=_wall_clock(at))
-        return _Span(span, self._tracer, self._ids)
+        return self._source.start(name, parent, kind, at)
 
     def note(self, attributes: tracing.Attributes, *, name: str = "") -> None:
         self._span.set_attributes(attributes)
@@ -89,7 +100,7 @@ class _Span(tracing.Span):
         if error:
             self._span.set_attribute("error.type", error)
             self._span.set_status(trace.StatusCode.ERROR)
-        self._span.end(_wall_clock(at))
+        self._span.end(self._source.wall_clock(at))
 
 
 class _Complaints(logging.Handler):
@@ -131,8 +142,8 @@ def exporting(role: str) -> Iterator[None]:
         if remote := _read(parent):
             context = trace.set_span_in_context(trace.NonRecordingSpan(remote), context)
         kind = trace.SpanKind.SERVER if serves else trace.SpanKind.INTERNAL
-        span = tracer.start_span(name, context, kind, start_time=_wall_clock(at))
-        return _Span(span, tracer, ids)
+        source = _Source(tracer, ids, time.time_ns() - time.monotonic_ns())
+        return source.start(name, context, kind, at)
 
     tracing.install(begin)
     try:

@@ -20,6 +20,7 @@ MAX_ENDED_BYTES = 256 * 1024 * 1024
 
 _TAIL_BYTES = 4096
 _READ_BYTES = 256 * 1024
+_READS_IN_A_ROW = 256  # enough for all that a log keeps, yet a flood starves no other
 _FOLLOW_SECONDS = 0.1
 _SWEEP_SECONDS = 2
 _FLOOD_SECONDS = 0.2
@@ -112,7 +113,9 @@ class Logs:
         while True:
             paths = await asyncio.to_thread(self._unread, function, seat, readers)
             for path in paths:
-                while lines := await asyncio.to_thread(readers[path].read, follow):
+                for _ in range(_READS_IN_A_ROW):
+                    if not (lines := await asyncio.to_thread(readers[path].read, follow)):
+                        break
                     yield lines
             if not follow:
                 return
@@ -137,12 +140,36 @@ class _Reader:
         self._rotated_at = 0.0
         self._offset = 0
         self._pending: bytes = b""
+        self._has_all = False
 
     def behind(self) -> bool:
         rotated = _modified(_old(self._path)) != self._rotated_at
         return rotated or bool(self._pending) or _size(self._path) != self._offset
 
     def read(self, follow: bool) -> list[LogLine]:
+        """Without `follow`, only of what is there at the first call, however fast more comes."""
+        if not follow and not self._has_all:
+            self._take_all()
+        elif follow and len(self._pending) < _READ_BYTES:
+            self._take_more()
+        end = self._pending.rfind(b"\n", 0, _READ_BYTES) + 1
+        # Half a line waits for its other half, though not for ever.
+        settled = not follow or time.time() - _modified(self._path) > 1
+        if not end and (settled or len(self._pending) >= _READ_BYTES):
+            end = _READ_BYTES
+        taken, self._pending = self._pending[:end], self._pending[end:]
+        lines = taken.removesuffix(b"\n").split(b"\n") if taken else []
+        return [
+            LogLine(instance=self._instance, text=line.decode(errors="replace")) for line in lines
+        ]
+
+    def _take_all(self) -> None:
+        with _rotating:
+            self._finish_old()
+            self._pending += _newest(self._path)
+        self._has_all = True
+
+    def _take_more(self) -> None:
         with _rotating:
             if (rotated_at := _modified(_old(self._path))) != self._rotated_at:
                 self._finish_old()
@@ -151,14 +178,7 @@ class _Reader:
                 self._offset = 0  # A shell's `> /dev/stderr` truncates it.
             data = _read(self._path, self._offset, _READ_BYTES)
         self._offset += len(data)
-        *lines, self._pending = (self._pending + data).split(b"\n")
-        # Half a line waits for its other half, though not for ever.
-        settled = not follow or time.time() - _modified(self._path) > 1
-        if self._pending and not lines and (settled or len(self._pending) >= _READ_BYTES):
-            lines, self._pending = [self._pending], b""
-        return [
-            LogLine(instance=self._instance, text=line.decode(errors="replace")) for line in lines
-        ]
+        self._pending += data
 
     def _finish_old(self) -> None:
         old = _read(_old(self._path), 0, MAX_LOG_BYTES * 4)
@@ -194,19 +214,24 @@ def rotate(path: Path) -> None:
         return
     draft = path.with_suffix(".draft")
     with _rotating, contextlib.suppress(OSError):
-        if (size := _size(path)) <= MAX_LOG_BYTES:
+        if _size(path) <= MAX_LOG_BYTES:
             return
-        start = max(0, size - MAX_LOG_BYTES * 2)
-        data = _read(path, start, MAX_LOG_BYTES * 3)
+        data = _newest(path)
         os.truncate(path, 0)
-        if start:
-            cut = data.find(b"\n", 0, _READ_BYTES) + 1
-            data = _GAP % (start + cut) + data[cut:]
         try:
             draft.write_bytes(data)
             draft.replace(_old(path))
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _newest(path: Path) -> bytes:
+    start = max(0, _size(path) - MAX_LOG_BYTES * 2)
+    data = _read(path, start, MAX_LOG_BYTES * 3)
+    if not start:
+        return data
+    cut = data.find(b"\n", 0, _READ_BYTES) + 1
+    return _GAP % (start + cut) + data[cut:]
 
 
 def tail(path: Path) -> str:
