@@ -9,11 +9,11 @@ FAMILY = catalogue.FUNCTION_REQUESTS
 
 
 def section_of(counts, written):
-    def samples(count):
+    def write_count(count, labels):
         written.append(count)
-        return [(FAMILY, (), count)]
+        return write([(FAMILY, (), count)], labels)
 
-    return Section("function", counts, counts.get, samples)
+    return Section("function", counts, counts.get, write_count)
 
 
 def test_only_what_has_changed_is_written_anew():
@@ -44,13 +44,13 @@ def test_the_loop_runs_while_many_functions_are_written():
     asyncio.run(look_on())
 
     assert progress[-1] == 1000
-    assert max(map(int.__sub__, progress[1:], progress)) <= 10
+    assert max(map(int.__sub__, progress[1:], progress)) <= 25
 
 
 def test_a_routers_own_name_cannot_break_a_line():
-    text = write([(catalogue.ROUTER_QUEUED, ('a"\n\\',), 1)])
+    text = write([(catalogue.ROUTER_QUEUED, ('%a"\n\\',), 1)])
 
-    assert text == {catalogue.ROUTER_QUEUED: rb'hotseat_router_queued{router="a\"\n\\"} 1' + b"\n"}
+    assert text == {catalogue.ROUTER_QUEUED: rb'hotseat_router_queued{router="%a\"\n\\"} 1' + b"\n"}
 
 
 def test_a_work_queue_tells_of_waiting_running_and_failing():

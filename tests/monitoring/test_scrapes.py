@@ -112,7 +112,11 @@ def test_requests_are_counted_by_start_and_by_outcome(server):
     assert found(ANSWERS, function="app") == 3
     for cause in ("failed", "refused"):
         assert found("hotseat_function_failures_total", function="app", cause=cause) == 1
-    assert found("hotseat_function_duration_seconds_bucket", function="app", le="+Inf") == 3
+    buckets = found.find("hotseat_function_duration_seconds_bucket", function="app")
+    assert (buckets[-1].labels["le"], buckets[-1].value) == ("+Inf", 3)
+    for bucket in buckets:
+        whole, le = "hotseat_request_duration_seconds_bucket", bucket.labels["le"]
+        assert bucket.value == found(whole, le=le) - before(whole, le=le)
     for name, added in {
         "hotseat_request_duration_seconds_count": 3,
         "hotseat_queue_wait_seconds_count": 1,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from hotseat import __version__
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.metrics import catalogue as m
-from hotseat.controller.metrics.exposition import Sample, Text, write
+from hotseat.controller.metrics.exposition import Sample, write
 from hotseat.controller.metrics.functions import FunctionSeries
 from hotseat.controller.metrics.pools import PoolSeries
 from hotseat.controller.metrics.sleep import SleepSeries
@@ -31,7 +31,7 @@ class Exporter:
     ) -> None:
         self._world = world
         self._mesh = mesh
-        self._sections = FunctionSeries(world, tallies).section, PoolSeries(world, pools).section
+        self._sections = *FunctionSeries(world, tallies).sections, PoolSeries(world, pools).section
         self._traffic = TrafficSeries(mesh)
         self._sleep = SleepSeries(world)
         self._seats = world.instances.index(lambda i: i.seat if i.alive_in(Phase.SERVING) else None)
@@ -46,14 +46,15 @@ class Exporter:
     async def text(self) -> bytes:
         """Gives the loop a turn every fraction of a millisecond, so it is not of one instant."""
         async with self._writing:
-            text: Text = {}
-            for section in self._sections:
-                text |= await section.text()
+            texts = [dict(await section.text()) for section in self._sections]
             for samples in (self._traffic.samples, self._sleep.samples, self._own, self._backend):
                 await asyncio.sleep(0)
-                text |= write(samples())
-        families = (family for topic in m.TOPICS.values() for family in topic)
-        return b"".join(part for f in families for part in (f.head, text.get(f, b"")))
+                texts.append(write(samples()))
+        parts = []
+        for topic in m.TOPICS.values():
+            for family in topic:
+                parts += [family.head, *(text[family] for text in texts if family in text)]
+        return b"".join(parts)
 
     def _recorded(self, event: Event) -> None:
         self._events[event.type, event.reason] += 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hotseat.controller.metrics import catalogue as m
-from hotseat.controller.metrics.exposition import Sample, Section
+from hotseat.controller.metrics.exposition import Sample, Section, write
 from hotseat.controller.pools import Pools
 from hotseat.controller.world import World
 from hotseat.model.instances import Phase
@@ -12,7 +12,7 @@ from hotseat.model.keys import Key
 
 class PoolSeries:
     def __init__(self, world: World, pools: Pools) -> None:
-        self.section = Section("pool", world.pools, lambda key: list(self._samples(key)), iter)
+        self.section = Section("pool", world.pools, lambda key: list(self._samples(key)), write)
         self._world = world
         self._pools = pools
         self._living = world.instances.index(lambda i: None if i.ended else (i.pool, i.phase))
