@@ -54,3 +54,13 @@ def test_the_operators_objects_select_the_controllers_and_carry_the_files(render
     assert board["data"] == {"hotseat.json": (MONITORING / "grafana.json").read_text()}
     assert board["metadata"]["labels"]["grafana_dashboard"] == "1"
     assert {o["metadata"]["labels"]["release"] for o in (monitor, rules, board)} == {"prometheus"}
+
+
+def test_controllers_that_speak_tls_are_scraped_over_it(render):
+    monitoring = {"podMonitor": True, "tlsConfig": {"serverName": "api.example.com"}}
+    objects = render(controller={"tlsSecret": "certificate"}, monitoring=monitoring)
+
+    (endpoint,) = objects["PodMonitor", "shop-hotseat"]["spec"]["podMetricsEndpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]) == ("https", monitoring["tlsConfig"])
+    annotations = pod_of(objects, "controller")["metadata"]["annotations"]
+    assert annotations["prometheus.io/scheme"] == "https"
