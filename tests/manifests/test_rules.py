@@ -39,7 +39,7 @@ def fields(mistakes):
         ("readinessPath: /a", "readinessPath"),
         ("runtime: exec, readinessPath: a", "readinessPath"),
         ("runtime: exec, readinessPath: /a b", "readinessPath"),
-        ("env: {PORT: a, A=B: c, '': d, HOTSEAT_OTHER: e}", "env.PORT env.A=B env"),
+        ("env: {PORT: a, A=B: c, '': d, HOTSEAT_OTHER: e}", "env.PORT env env"),
     ],
 )
 def test_a_pool_is_faulted_for_exactly_its_wrong_fields(text, wrong):

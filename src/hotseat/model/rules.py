@@ -14,6 +14,7 @@ from hotseat.model.groups import MAIN, MAX_TOOLBOXES, Group
 from hotseat.model.keys import parse_tenant
 from hotseat.model.mounts import MOUNT_PATH
 from hotseat.model.path_templates import path_template
+from hotseat.model.redaction import HIDDEN
 from hotseat.model.references import parse_reference
 from hotseat.model.resources import (
     Code,
@@ -47,6 +48,7 @@ _METHOD = re.compile(r"[-!#$%&'+.^_`|~0-9A-Z]+")
 _DOT_SEGMENT = re.compile(r"(\.|%2e){1,2}", re.IGNORECASE)
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 # With a second `$` it is an escape, and is not filled in.
+_LOGIN = re.compile(r"(?:^|(?<=//))[^/]*@(?!sha256:)")
 _TENANT_REFERENCE = re.compile(r"(?<!\$)\$\(HOTSEAT_TENANT\)")
 # A file such as `my-app.py` can be imported by name, though no import statement can spell it.
 _MODULE_FILE = re.compile(r"[-\w]+(\.[-\w]+)*")
@@ -250,7 +252,7 @@ def _code(code: Code) -> Mistakes:
         try:
             parse_reference(code.oci)
         except ValueError as error:
-            yield "spec.code.oci", f"{quoted(code.oci)} {error}"
+            yield "spec.code.oci", f"{quoted(_LOGIN.sub(f'{HIDDEN}@', code.oci))} {error}"
     if code.url and not _is_http_url(code.url):
         yield "spec.code.url", "not an HTTP(S) URL; write one such as https://example.com/app.zip"
     if code.url and not code.sha256:
@@ -303,7 +305,7 @@ def _command(command: tuple[str, ...]) -> Mistakes:
 
 def _env(env: Mapping[str, str]) -> Mistakes:
     for name in env:
-        yield from _variable(name, f"spec.env.{name}" if name else "spec.env")
+        yield from _variable(name, f"spec.env.{name}" if name and "=" not in name else "spec.env")
 
 
 def _variable(name: str, field: str) -> Mistakes:
@@ -311,7 +313,9 @@ def _variable(name: str, field: str) -> Mistakes:
         yield field, f"Hotseat sets {name} itself; remove it"
     elif not name or "=" in name or " " in name or not name.isprintable():
         cure = 'write a name such as API_KEY, without "=", spaces or control characters'
-        yield field, f"{quoted(name)} is not a variable name; {cure}"
+        before, equals, value = name.partition("=")  # What follows may be a secret.
+        shown = f"{before}{equals}{HIDDEN if value else ''}"
+        yield field, f"{quoted(shown)} is not a variable name; {cure}"
 
 
 def _env_source(source: EnvSource, field: str) -> Mistakes:
