@@ -55,6 +55,7 @@ class Shell:
         (folder / "hotseat").chmod(0o755)
         command, env = SHELLS[name](folder)
         env = env | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "HOME": str(folder)}
+        env |= {key: value for key, value in os.environ.items() if key.startswith("PYTHON")}
         self._terminal, its = pty.openpty()
         self._process = subprocess.Popen(
             ["setsid", "--ctty", *command],
