@@ -272,3 +272,10 @@ def test_random_damage_is_refused_or_harmless(unpacked, name):
         except InvalidInput:
             continue
         assert {path.name: path.read_bytes() for path in out.iterdir()} == {"a": b"the contents"}
+
+
+def test_xz_streams_may_follow_one_another(unpacked):
+    text = random.Random(0).randbytes(1000) * 3000
+    data = tar(file("a", text))
+    joined = lzma.compress(data[:100], preset=0) + bytes(8) + lzma.compress(data[100:], preset=0)
+    assert (unpacked(joined + bytes(4)) / "a").read_bytes() == text

@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 import zstandard
+from fuzzing.archives import member
 
 from harness.workspaces import MIB, described
 from hotseat.client.sources import open_source
@@ -170,3 +171,9 @@ def test_an_archive_is_unpacked_no_further_than_the_limits(seat, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILES", 3)
     with pytest.raises(InvalidInput, match="3 files"):
         imported(seat, tar(("a/b/c/d/e/f", b"")))
+
+
+@pytest.mark.parametrize("mtime", ["1e30", "-1e999990", "nan"])
+def test_an_impossible_time_is_refused(seat, mtime):
+    with pytest.raises(InvalidInput, match="impossible time"):
+        imported(seat, member("a", mtime=mtime) + bytes(1024))

@@ -24,7 +24,7 @@ import zstandard
 from hotseat.client.tarring import END, PIECE_BYTES, Files, contents, header
 from hotseat.model.errors import InvalidInput
 from hotseat.model.text import quoted, shortened, visible
-from hotseat.snapshots.code_unpack import zip_name
+from hotseat.snapshots.code_zip import zip_name
 
 STDIN = Path("-")
 
