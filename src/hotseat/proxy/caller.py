@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from hotseat.proxy.bodies import Chunked, Sized
 from hotseat.proxy.connection import Connection
 from hotseat.proxy.exchange import Exchange
-from hotseat.proxy.heads import CHUNKED, MAX_HEAD_BYTES, Malformed, RequestParser
+from hotseat.proxy.heads import CHUNKED, MAX_HEAD_BYTES, Malformed, RequestParser, check_line_ends
 
 if TYPE_CHECKING:
     from hotseat.proxy.server import Proxy
@@ -106,8 +106,8 @@ class Caller(Connection):
         elif data and not data[:1].isupper():
             speaks = "plain HTTP" if self.scheme == b"http" else "HTTP"
             raise Malformed(f"it does not begin with a method; this port speaks {speaks}")
-        elif b"\n\n" in data:
-            raise Malformed("its lines do not end with CRLF")
+        else:
+            check_line_ends(data)
 
     def regulate(self) -> None:
         """Read only while what is read has somewhere to go."""

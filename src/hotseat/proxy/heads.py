@@ -23,6 +23,8 @@ _ALWAYS_NOTED = (
 _MAX_BODY_BYTES = 2**63 - 1
 _HOST = re.compile(rb"(?:[A-Za-z0-9._~%-]*|\[[0-9A-Fa-f:.]+\])(?::[0-9]*)?")
 _ABSOLUTE_TARGET = re.compile(rb"https?://([^/?#]+)(.*)", re.IGNORECASE)
+# httptools lets control characters pass in the reason.
+_STATUS_LINE = re.compile(rb"HTTP/1\.[01] [1-9]\d\d(?: %b)?\r\n" % FIELD_VALUE)
 _KEEP_ALIVE = (b"keep-alive", b"Keep-Alive")
 _USUAL_TOKENS = frozenset((b"close", b"keep-alive", b"upgrade"))
 _SLASH = ord("/")
@@ -35,6 +37,12 @@ UNTIL_CLOSE = -2
 
 class Malformed(Exception):
     """The peer's bytes are not HTTP/1.1, or could be read in two ways."""
+
+
+def check_line_ends(partial_head: bytes) -> None:
+    """A sender of a bare LF may take its head for whole, and wait for an answer."""
+    if partial_head.count(b"\n") != partial_head.count(b"\r\n"):
+        raise Malformed("its lines do not end with CRLF")
 
 
 class Names:
@@ -239,9 +247,9 @@ def parse_response(head: bytes, names: Names) -> Response:
     response.status = llhttp.get_status_code()
     passed, noted = names.sift(head)
     response.noted = noted
-    http11 = head[:9] == b"HTTP/1.1 "
-    if response.status < 100 or not (http11 or head[:9] == b"HTTP/1.0 "):
+    if not _STATUS_LINE.match(head):
         raise Malformed("the status line is not HTTP/1.1's")
+    http11 = head[:9] == b"HTTP/1.1 "
     if not http11:
         passed = b"HTTP/1.1" + passed[8:]
 

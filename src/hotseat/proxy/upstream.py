@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, cast
 
 from hotseat.proxy.bodies import Body, Sized
 from hotseat.proxy.connection import Connection
-from hotseat.proxy.heads import MAX_HEAD_BYTES, UNTIL_CLOSE, Malformed, Response, parse_response
+from hotseat.proxy.heads import (
+    MAX_HEAD_BYTES,
+    UNTIL_CLOSE,
+    Malformed,
+    Response,
+    check_line_ends,
+    parse_response,
+)
 from hotseat.proxy.terms import Failure
 
 if TYPE_CHECKING:
@@ -147,8 +154,9 @@ class UpstreamConnection(Connection):
         while True:
             end = data.find(b"\r\n\r\n", 0, MAX_HEAD_BYTES) + 4
             if end < 4:
-                if len(data) >= MAX_HEAD_BYTES or b"\n\n" in data:
+                if len(data) >= MAX_HEAD_BYTES:
                     raise Malformed("the response's head has no end")
+                check_line_ends(data)
                 self._partial_head = data
                 return
             response = parse_response(data[:end], self._proxy.response_names)
