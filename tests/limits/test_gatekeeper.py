@@ -169,7 +169,15 @@ def test_terms_are_read_as_they_were_written(limit, turn, confirm, patience_seco
         "secret limit=x",
         "secret new=1",
         "secret call=x",
+        "secret patience=nan",
+        "secret patience=-1",
     ],
 )
 def test_a_claim_that_is_not_wholly_understood_is_refused(claim):
     assert keeper().read(claim.encode()) is None
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_too_long_a_line_is_refused_whether_or_not_its_end_has_come(end):
+    with pytest.raises(ValueError, match="too long"):
+        gate.Listener().hear(b"wait " + b"a" * 300 + end)

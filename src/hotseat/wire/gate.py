@@ -72,7 +72,8 @@ def read_terms(text: bytes) -> Terms | None:
         )
     except ValueError:
         return None
-    return None if given or terms.limit < 0 or terms.call not in (b"", STATE, LINE) else terms
+    is_sound = terms.limit >= 0 and terms.patience_seconds >= 0 and terms.call in (b"", STATE, LINE)
+    return terms if is_sound and not given else None
 
 
 def state_call(secret: str) -> bytes:
@@ -100,7 +101,7 @@ class Listener:
 
     def hear(self, data: bytes) -> list[tuple[bytes, bytes]]:
         """Verbs, each with its turn. Raises ValueError."""
-        *said, self._partial = (self._partial + data).split(b"\n")
-        if len(self._partial) > _MAX_WORDS_BYTES:
-            raise ValueError("a line has no end")
+        *said, self._partial = lines = (self._partial + data).split(b"\n")
+        if max(map(len, lines)) > _MAX_WORDS_BYTES:
+            raise ValueError("a line is too long")
         return [words.partition(b" ")[::2] for words in said]
