@@ -41,7 +41,11 @@ class MemoryLost(HotseatError):
 
 
 class Root(msgspec.Struct):
-    files: Annotated[list[tuple[_Name, _Size]], msgspec.Meta(max_length=MAX_FILES)]
+    files: list[tuple[_Name, _Size]]
+
+    def __post_init__(self) -> None:
+        if len(self.files) > MAX_FILES:
+            raise MemoryLost(f"it passes the limit of {MAX_FILES:,} images")
 
 
 class _Stream:

@@ -1,0 +1,1 @@
+"""Input far past each stated limit, given to the product in a process with little memory."""
