@@ -30,6 +30,12 @@ def within(now, then):
     return now
 
 
+def without_nulls(value):
+    if isinstance(value, dict):
+        return {name: without_nulls(each) for name, each in value.items() if each is not None}
+    return [*map(without_nulls, value)] if isinstance(value, list) else value
+
+
 def declared(resources):
     return [{"uid": each["metadata"]["uid"], "spec": each["spec"]} for each in resources]
 
@@ -64,6 +70,21 @@ def test_a_state_folder_of_an_earlier_release_opens_whole(up, release):
     oldest = [each["tag"] for each in expected["snapshots"]["acme"] if each["workspaceBytes"]][-1]
     assert acme.command("POST", "snapshots/restore", tag=oldest).status == 200
     assert acme.call().json == expected["firstFilesOfAcme"]
+
+
+def test_a_cluster_keeps_every_field_of_an_earlier_releases_resources(api_lab, release):
+    namespace = api_lab.create_namespace(f"release-{release.name.replace('.', '-')}")
+    for kind, resources in expected_of(release)["resources"].items():
+        path = f"/apis/hotseat.dev/v1/namespaces/{namespace}/{kind}"
+        for resource in map(without_nulls, resources):
+            name, then = resource["metadata"]["name"], {p: resource[p] for p in ("spec", "status")}
+            api_lab.apply(resource | {"metadata": {"name": name, "namespace": namespace}})
+            status = json.dumps({"status": then["status"]})
+            patch = ("--subresource", "status", "--type", "merge", "--patch", status)
+            api_lab.kubectl("patch", f"{kind}.hotseat.dev", name, "-n", namespace, *patch)
+
+            [now] = [each for each in api_lab.items(path) if each["metadata"]["name"] == name]
+            assert within(now, then) == then
 
 
 def test_a_snapshot_of_an_earlier_release_wakes_in_a_new_installation(up, release):
