@@ -161,6 +161,22 @@ def test_the_state_folders_token_goes_to_no_other_certificate_of_its_authority(s
     assert "CERTIFICATE_VERIFY_FAILED" in str(error.value)
 
 
+def test_a_caller_that_never_answers_the_close_does_not_hold_up_stopping(up, authority):
+    authority.issue(PUBLIC)
+    server = up(start=False)
+    server.tls = authority.context()
+    server.start(*authority.options, "--shutdown-timeout", "10m")
+
+    with server.connect(b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n") as idle:
+        response = http.client.HTTPResponse(idle)
+        response.begin()
+        response.read()
+
+        assert server.stop() == 0
+
+        assert idle.recv(1) == b""
+
+
 def test_files_that_are_no_pair_are_refused_at_the_start(up, tmp_path):
     project, authority = up(start=False), Authority(tmp_path)
     authority.issue(PUBLIC)

@@ -7,7 +7,7 @@ HIDDEN = "<hidden>"
 # Also a damaged one, which may lack no more than a character.
 _TOKEN = re.compile(r"(?:(?<=/_hotseat/port/)|(?<=/_hotseat/group/)|v[24]\.public\.)[-\w.]{16,}")
 _USERINFO = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"""(https?://[^\s?"']{1,2048}\?)[^\s"']+""")
+_QUERY = re.compile(r"""(https?://(?:[^\s?"':]|:(?!//))++\?)[^\s"']+""")
 
 
 def redacted(text: str) -> str:

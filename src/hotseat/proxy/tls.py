@@ -1,7 +1,9 @@
 """Ending TLS: a certificate that follows its files, and a caller's connection under it."""
 
+import contextlib
 import logging
 import os
+import socket
 import ssl
 from pathlib import Path
 
@@ -72,6 +74,26 @@ class Certificate:
 class TlsCaller(Caller):
     scheme = b"https"
     can_splice = False
+    _closed_since = 0.0
+
+    def tick(self, now: float) -> None:
+        if not self.transport.is_closing():
+            super().tick(now)
+            return
+        self._closed_since = self._closed_since or now
+        waited, timeouts = now - self._closed_since, self.proxy.timeouts
+        if waited > timeouts.stall:
+            self.transport.abort()
+        elif (
+            self.proxy.draining or waited > timeouts.linger
+        ) and not self.transport.get_write_buffer_size():
+            self._stop_listening()
+
+    def _stop_listening(self) -> None:
+        """A closing transport awaits the caller's farewell, which an idle one never sends. Unlike
+        an abort, this lets the bytes go out that the transport below it still has."""
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self.descriptor())) as own:
+            own.shutdown(socket.SHUT_RD)
 
     def end_writing(self) -> None:
         # There is no half-close. This flushes, and discards what comes until the caller closes too.
