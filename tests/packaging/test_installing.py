@@ -17,6 +17,7 @@ from harness import until
 from harness.server import send
 
 ROOT = Path(__file__).parents[2]
+DASHBOARD = ROOT / "src/hotseat/api/dashboard"
 PROJECT = ("src", "examples", "pyproject.toml", "constraints.txt", "README.md", "LICENSE", "run")
 NOBODY = 65534
 AS_USER = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.getuid() == 0 else {}
@@ -101,6 +102,11 @@ def serve_two_tenants(command, project, **settings):
                 for tenant in ("acme", "globex")
             ]
             users = [psutil.Process(answer["pid"]).uids().real for answer in answers]
+            api_port = int(announced["api"].rpartition(":")[2])
+            for file in filter(Path.is_file, DASHBOARD.rglob("*")):
+                name = file.relative_to(DASHBOARD).as_posix()
+                target = "/" if name == "index.html" else f"/dashboard/{name}"
+                assert send(api_port, "GET", target, {}).body == file.read_bytes(), name
         finally:
             up.send_signal(signal.SIGINT)
             until(lambda: up.poll() is not None)

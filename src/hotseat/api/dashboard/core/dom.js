@@ -25,7 +25,8 @@ export function patch(parent, children) {
     wanted.push({ child, identity, node: old.get(identity) ?? create(parent, child) });
     old.delete(identity);
   });
-  for (const node of old.values()) node.remove();
+  const kept = new Set(wanted.map(({ node }) => node));
+  for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
 
   let next = parent.firstChild;
   for (const { child, identity, node } of wanted) {

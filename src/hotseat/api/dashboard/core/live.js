@@ -2,6 +2,7 @@
 // not ask for is dropped, and nothing is fetched while the tab is hidden.
 import { get } from "./api.js";
 import { redraw } from "./redraw.js";
+import { session } from "./session.js";
 
 const EVERY_MS = 2000;
 // A slow answer is asked for less often, so that a tab takes a bounded part of the server's time.
@@ -30,7 +31,8 @@ export function watching(place, view) {
  */
 export function live(path, query = {}, options = {}) {
   const { slot = path, shared, everyMs = EVERY_MS, longestRestMs = LONGEST_REST_MS, read = get } = options;
-  const name = shared ? `shared ${slot}` : `${scope} ${slot}`;
+  // What one token was told does not hold for another.
+  const name = JSON.stringify([session.token, shared ? "" : scope, slot]);
   const [old, question] = [feeds.get(name), JSON.stringify([path, query])];
   asked.add(name);
   if (old?.question === question) return old;
