@@ -57,6 +57,11 @@ def test_paging_asks_for_and_draws_fifty_rows_at_a_time(server, tab):
 
 
 def test_the_server_searches_them_all_once_the_typing_has_stopped(server, open_tab):
+    # The first search learns every name. On a busy machine that takes more than one page's calls.
+    cursor = ""
+    while cursor is not None:
+        page = server.api("GET", f"/api/v1/seats?search=nobody&limit=1&cursor={cursor}").json
+        cursor = cursor if "partial" in page else page.get("cursor")
     tab = open_tab(server)
     tab.page.clock.install(time=0)
     tab.sign_in().go("seats")
@@ -66,7 +71,7 @@ def test_the_server_searches_them_all_once_the_typing_has_stopped(server, open_t
     tab.search.press_sequentially("ANT-987")
     tab.page.clock.resume()
 
-    expect(tab.rows).to_have_count(10, timeout=200_000)
+    expect(tab.rows).to_have_count(10)
     names = tab.rows.locator("td:first-child").all_inner_texts()
     assert sorted(names) == [f"tenant-987{digit}" for digit in range(10)]
     assert {query["search"][0] for query in queries(tab) if "search" in query} == {"ANT-987"}

@@ -1,6 +1,7 @@
 """Thousands of sleeping seats in a snapshot folder, in less time than saving each would take."""
 
 import json
+import os
 
 from msgspec.structs import replace
 
@@ -17,6 +18,9 @@ def add_sleepers(folder, model, tag, tenants):
     (entry,) = (each for each in index["manifests"] if tag in each["annotations"].values())
     body = (source / "blobs" / entry["digest"].replace(":", "/")).read_bytes()
     saved = snapshot.decode(body, tag, str(source))
+    root = str(source.parent)
+    for group in range(256):
+        os.makedirs(f"{root}/index/{group:02x}", exist_ok=True)
     for tenant in tenants:
         seat = SeatKey(model.function, tenant)
         body, name = snapshot.encode(replace(saved, seat=seat)), seat.digest()
@@ -26,6 +30,8 @@ def add_sleepers(folder, model, tag, tenants):
             f"{name}/index.json": json.dumps(index | {"manifests": [own]}).encode(),
             f"index/{name[:2]}/{name}": tenant.encode(),
         }
+        for part in ("", "blobs", "blobs/sha256"):
+            os.mkdir(f"{root}/{name}/{part}")
         for path, content in files.items():
-            (file := source.parent / path).parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
+            with open(f"{root}/{path}", "wb", buffering=0) as file:
+                file.write(content)
