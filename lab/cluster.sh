@@ -7,7 +7,7 @@
 #   cluster.sh exec COMMAND...   run a command inside, with kubectl and helm pointed at the lab
 #   cluster.sh image [CRIU]      build Hotseat's image from src/, load it and print its name;
 #                                given that program, the image for memorySnapshots
-#   cluster.sh stop-api          kill the API server, until start-api
+#   cluster.sh stop-api [SIGNAL] kill the API server, until start-api; the same for -registry
 #   cluster.sh down              stop everything and delete the state; the logs stay
 #   cluster.sh check api|node    say why this machine cannot run it, if it cannot
 #   cluster.sh fetch api|node    only fill the cache
@@ -126,8 +126,9 @@ case ${1:-} in
   down) down ;;
   exec) shift; inside "$@" ;;
   image) inside "$SELF" _image "${2:-}" ;;
-  stop-api) stop_api ;;
-  start-api) resume_api ;;
+  stop-api | stop-registry) stop "${1#stop-}" "${2:-KILL}" ;;
+  start-api) resume api kubectl get --raw /readyz ;;
+  start-registry) resume registry curl --silent --fail "http://$REGISTRY/v2/" ;;
   _isolate) enter_namespaces "$2" "$SELF" _init "$2" "$LAB" ;;
   _init) init "$2" ;;
   _image) load_hotseat_image "$2" ;;

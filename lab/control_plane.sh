@@ -29,26 +29,29 @@ free_port() {
   die "found no free port"
 }
 
-serve_api() {
+# stoppable NAME COMMAND...
+stoppable() {
   while :; do
-    kube-apiserver "$@" &
-    echo $! >"$STATE/api.pid"
+    "${@:2}" &
+    echo $! >"$STATE/$1.pid"
     wait $! || true
-    rm "$STATE/api.pid"
-    [ -e "$STATE/api.stopped" ] || return 0
-    while [ -e "$STATE/api.stopped" ]; do sleep 0.1; done
+    rm "$STATE/$1.pid"
+    [ -e "$STATE/$1.stopped" ] || return 0
+    while [ -e "$STATE/$1.stopped" ]; do sleep 0.1; done
   done
 }
 
-stop_api() {
-  touch "$STATE/api.stopped"
-  [ ! -e "$STATE/api.pid" ] || "$SELF" exec kill -KILL "$(<"$STATE/api.pid")"
-  await "the API server's end" test ! -e "$STATE/api.pid" >/dev/null
+# stop NAME SIGNAL
+stop() {
+  touch "$STATE/$1.stopped"
+  [ ! -e "$STATE/$1.pid" ] || "$SELF" exec kill "-$2" "$(<"$STATE/$1.pid")"
+  await "the end of $1" test ! -e "$STATE/$1.pid" >/dev/null
 }
 
-resume_api() {
-  rm -f "$STATE/api.stopped"
-  await "the API server" "$SELF" exec kubectl get --raw /readyz >/dev/null
+# resume NAME COMMAND...: until the command succeeds inside.
+resume() {
+  rm -f "$STATE/$1.stopped"
+  await "$1" "$SELF" exec "${@:2}" >/dev/null
 }
 
 # start_api PORT OPTION...
@@ -60,8 +63,8 @@ start_api() {
   start etcd "$ETCD/usr/bin/etcd" --data-dir etcd --listen-peer-urls unix://peers:0 \
     --listen-client-urls unix://clients:0 --advertise-client-urls unix://clients:0
   await etcd test -S clients:0
-  start kube-apiserver serve_api --secure-port "$@" --etcd-servers unix://clients:0 \
-    --tls-cert-file server.crt --tls-private-key-file server.key \
+  start kube-apiserver stoppable api kube-apiserver --secure-port "$@" \
+    --etcd-servers unix://clients:0 --tls-cert-file server.crt --tls-private-key-file server.key \
     --token-auth-file tokens.csv --authorization-mode Node,RBAC \
     --enable-admission-plugins OwnerReferencesPermissionEnforcement \
     --service-account-issuer https://kubernetes.default.svc \

@@ -62,7 +62,7 @@ start_node() {
   isolate_node
   make_network
   write_node_configuration
-  start registry docker-registry serve "$STATE/registry.yaml"
+  start registry stoppable registry docker-registry serve "$STATE/registry.yaml"
   start containerd containerd --config "$STATE/containerd.toml"
   await containerd test -S /run/containerd/containerd.sock
   load_base_images &

@@ -63,8 +63,7 @@ class Registry:
     `host` is ADDRESS:PORT, `ca` the PEM to trust under `tls`, and `docker_config` lets one in.
     """
 
-    def __init__(self, folder, *, auth=False, tls=False, delete=True, address="127.0.0.1"):
-        binary = registry_binary()
+    def __init__(self, folder, *, auth=False, tls=False, delete=True, address="127.0.0.1", port=0):
         self.folder = folder = Path(tempfile.mkdtemp(prefix="registry-", dir=folder))
         self.ca = None
         config = {
@@ -74,7 +73,7 @@ class Registry:
                 "filesystem": {"rootdirectory": str(folder / "data")},
                 "delete": {"enabled": delete},
             },
-            "http": {"addr": f"{address}:0", "secret": "tests"},
+            "http": {"addr": f"{address}:{port}", "secret": "tests"},
         }
         if auth is True:
             (folder / "htpasswd").write_text(f"{USER}:{_PASSWORD_HASH}\n")
@@ -88,18 +87,21 @@ class Registry:
             self._pem.write_bytes(self.ca + private_pem(key))
             config["http"]["tls"] = {"certificate": str(self._pem), "key": str(self._pem)}
         (folder / "config.json").write_text(json.dumps(config))
-        with open(folder / "log", "wb") as log:
-            self.process = subprocess.Popen(
-                [binary, "serve", folder / "config.json"], env={}, stdout=log, stderr=log
-            )
+        self.start()
+        self.host = f"{address}:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{self.host}/hotseat"
+        self.docker_config = docker_config(self.host) if auth else None
+
+    def start(self):
+        """Also after `close`, with the same data."""
+        command = [registry_binary(), "serve", self.folder / "config.json"]
+        with open(self.folder / "log", "ab") as log:
+            self.process = subprocess.Popen(command, env={}, stdout=log, stderr=log)
         try:
             self.port = until(self._port)
         except BaseException:
             self.close()
             raise
-        self.host = f"{address}:{self.port}"
-        self.url = f"{'https' if tls else 'http'}://{self.host}/hotseat"
-        self.docker_config = docker_config(self.host) if auth else None
 
     def _port(self):
         assert self.process.poll() is None, self.log
