@@ -16,7 +16,13 @@ from hotseat.snapshots import fencing, pruning, seat_index, timeline
 from hotseat.snapshots.fencing import Fenced as Fenced
 from hotseat.snapshots.snapshot import Origin, Snapshot as Snapshot, encode
 from hotseat.snapshots.stores.copying import copy_blob
-from hotseat.snapshots.stores.protocol import Blobs, Layer, SnapshotCorrupt, SnapshotStore
+from hotseat.snapshots.stores.protocol import (
+    Blobs,
+    Layer,
+    SnapshotCorrupt,
+    SnapshotStore,
+    StoreFull,
+)
 from hotseat.snapshots.tags import ALIAS, Tags
 from hotseat.snapshots.timeline import Unreadable
 from hotseat.snapshots.together import both, each
@@ -131,11 +137,17 @@ class History:
 
     async def delete(self, epoch: int | None = None) -> bool:
         """Afterwards the seat starts empty. False if the store would not give up the data."""
+        epoch = await self._or_next(epoch)
+        try:
+            return await self._delete(epoch)
+        except StoreFull as full:
+            async with full.spare_room():
+                return await self._delete(epoch)
 
+    async def _delete(self, epoch: int) -> bool:
         async def draft(_: Tags) -> Snapshot:
             return self._draft(Origin.DELETED, None)
 
-        epoch = await self._or_next(epoch)
         tombstone = await fencing.open_epoch(self._repository, epoch, "delete", draft)
         tags = await self._tags()
         doomed = pruning.tags_under(tags, tombstone.tag) + tags.foreign

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from hotseat.backends.local.database import open_database
+from hotseat.backends.local.database import DiskFault, open_database
 from hotseat.backends.local.instances import LocalInstances
 from hotseat.backends.local.ports import Ports
 from hotseat.backends.local.state_folder import StateFolder
@@ -25,6 +25,8 @@ async def open_backend(
             try:
                 store = LocalStore(db)
                 await instances.adopt()
+            except DiskFault:
+                raise
             except (msgspec.DecodeError, sqlite3.Error) as error:
                 raise HotseatError(
                     f"cannot read {folder.database}: {error}; "

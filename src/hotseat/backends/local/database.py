@@ -1,9 +1,13 @@
 """The SQLite file, and the version of its schema."""
 
 import contextlib
+import os
+import shutil
 import sqlite3
+import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from hotseat.model.errors import HotseatError
 
@@ -29,10 +33,30 @@ _MIGRATIONS = (
 )
 SCHEMA_VERSION = len(_MIGRATIONS)
 
+# Nearly four times what the log holds between checkpoints. With more, its index would have to grow.
+_LOG_BYTES = 15 * 1024 * 1024
+_DISK_FAULTS = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+
+
+class DiskFault(HotseatError, sqlite3.OperationalError):
+    """The database is sound, and its disk is full or failing."""
+
+
+class _Database(sqlite3.Connection):
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        try:
+            return super().execute(sql, parameters)
+        except sqlite3.OperationalError as error:
+            if not getattr(error, "sqlite_errorname", "").startswith(_DISK_FAULTS):
+                raise
+            raise DiskFault(
+                f"cannot write to the state folder: {error}; make room on its disk, or check it"
+            ) from None
+
 
 def open_database(path: Path) -> sqlite3.Connection:
     """Open and migrate. A commit survives the process at once, and a power cut if `durable`."""
-    db = sqlite3.connect(path, isolation_level=None)
+    db = sqlite3.connect(path, isolation_level=None, factory=_Database)
     try:
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > SCHEMA_VERSION:
@@ -50,10 +74,22 @@ def open_database(path: Path) -> sqlite3.Connection:
             db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
     except sqlite3.Error as error:
         db.close()
+        if isinstance(error, DiskFault):
+            raise DiskFault(f"{path}: {error}") from None
         raise HotseatError(
             f"cannot open {path}: {error}; restore it, or choose another --state-dir"
         ) from None
+    _reserve_log(path)
     return db
+
+
+def _reserve_log(path: Path) -> None:
+    """Stopping an instance or deleting a seat takes writes, and is how a full disk gets room again.
+    SQLite writes its log over this space, and ignores what follows the last valid frame."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "linux" and shutil.disk_usage(path).free > 2 * _LOG_BYTES:
+            with open(f"{path}-wal", "r+b") as log:
+                os.posix_fallocate(log.fileno(), 0, _LOG_BYTES)
 
 
 @contextlib.contextmanager
@@ -64,6 +100,9 @@ def durable(db: sqlite3.Connection) -> Iterator[None]:
         with db:
             db.execute("BEGIN IMMEDIATE")
             yield
+            db.execute("COMMIT")
+    except DiskFault:
+        raise
     except sqlite3.OperationalError as error:
         raise HotseatError(f"cannot write to the state folder: {error}") from None
     finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import random
 import signal
@@ -12,6 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotseat.backends.local import processes
+from hotseat.backends.local.database import DiskFault
 from hotseat.backends.local.env_sources import read_env
 from hotseat.backends.local.families import Family
 from hotseat.backends.local.gates import Gates
@@ -25,7 +27,7 @@ from hotseat.backends.local.processes import Process
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.backends.local.transfers import Transfers
 from hotseat.backends.protocols import Conflict
-from hotseat.model.errors import InstanceGone, StartFailed
+from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.reports import LogLine
@@ -45,6 +47,8 @@ STATEFUL_STOP_GRACE_SECONDS = 30
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz23456789"
 _STATUS_SECONDS = 0.2
 _STRAYS_GRACE_SECONDS = 2
+
+log = logging.getLogger(__name__)
 
 
 class LocalInstances:
@@ -82,11 +86,11 @@ class LocalInstances:
                 self._processes[instance.key] = process
                 self._lives[instance.key] = self._tasks.start(self._await_end(instance, None))
                 if instance.phase is Phase.STARTING:
-                    self._save(replace(instance, phase=Phase.DRAINING))
+                    self._give_up(instance)
             else:
                 dead.add(instance.pid or -1)
                 ended = "ended while Hotseat was not running"
-                self._save(replace(instance, phase=Phase.DRAINING, ended=ended))
+                self._give_up(replace(instance, ended=ended))
         dead -= {process.pid for process in self._processes.values()}
         await asyncio.to_thread(processes.kill_strays, dead, self._folder.instances)
         known = {self.folder_of(instance).root for instance in self._cache.values()}
@@ -100,7 +104,8 @@ class LocalInstances:
                 if self.folder_of(instance).jailed:
                     pids = await asyncio.to_thread(self._family(instance).pids)
                     stillness.send(reversed(pids), signal.SIGCONT)
-        self._logs.recover(self._cache.values())
+        with contextlib.suppress(OSError):
+            self._logs.recover(self._cache.values())
         self._tasks.start(self._rotate_logs())
 
     async def close(self) -> None:
@@ -231,7 +236,13 @@ class LocalInstances:
                         process.kill_group()
                 await asyncio.sleep(_STATUS_SECONDS)
 
-        releases = asyncio.gather(*map(self.release, list(self._cache.values())))
+        async def release(instance: Instance) -> None:
+            try:
+                await self.release(instance)
+            except (HotseatError, OSError) as error:
+                log.warning("the next start clears up after %s: %s", instance.name, error)
+
+        releases = asyncio.gather(*map(release, list(self._cache.values())))
         killing = self._tasks.start(kill_when_hurried())
         await releases
         killing.cancel()
@@ -278,6 +289,14 @@ class LocalInstances:
             [instance.phase, process and process.mark, to_json(instance), *instance.key],
         )
         self._cache.put(instance.key, instance)
+
+    def _give_up(self, instance: Instance) -> None:
+        """A full disk must not keep the others from being adopted."""
+        draining = replace(instance, phase=Phase.DRAINING)
+        try:
+            self._save(draining)
+        except DiskFault:
+            self._cache.put(draining.key, draining)
 
     async def _live(self, instance: Instance, version: PoolVersion) -> None:
         try:

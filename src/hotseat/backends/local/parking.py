@@ -87,6 +87,8 @@ class Parking:
 
     def note_beginning(self, folder: InstanceFolder) -> None:
         with _changing():
+            # Now, so that a release takes only renames, which a full disk allows.
+            self._state.workspaces.mkdir(mode=0o700, exist_ok=True)
             kept(folder).mkdir(exist_ok=True)
             (kept(folder) / "begun").touch()
 
@@ -115,7 +117,7 @@ class Parking:
             if instance and seat and (kept(folder) / "begun").exists():
                 with _changing():
                     self._state.workspaces.mkdir(mode=0o700, exist_ok=True)
-                    self._unused(seat, instance.epoch).touch()
+                    (kept(folder) / "begun").rename(self._unused(seat, instance.epoch))
         elif os.path.islink(folder.workspace) or not os.path.isdir(folder.workspace):
             log.warning("the workspace in %s has been removed", folder.root)
         elif not (instance and seat):

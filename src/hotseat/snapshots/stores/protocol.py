@@ -1,6 +1,7 @@
 """What every snapshot store offers. Any call may raise SnapshotUnavailable."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -12,6 +13,16 @@ Layer: TypeAlias = Descriptor
 
 class SnapshotUnavailable(HotseatError):
     """The store is down, full, refusing or the wrong one. This says nothing of what it holds."""
+
+
+class StoreFull(SnapshotUnavailable):
+    """Within `spare_room()`, there is room for the few small writes that a deletion begins with."""
+
+    def __init__(
+        self, message: str, spare_room: Callable[[], AbstractAsyncContextManager[None]]
+    ) -> None:
+        super().__init__(message)
+        self.spare_room = spare_room
 
 
 class SnapshotCorrupt(HotseatError):
