@@ -9,6 +9,7 @@ from hotseat.model.errors import HotseatError
 from hotseat.model.resources import Code
 from hotseat.snapshots.code_artifact import code_layer, reference_of
 from hotseat.snapshots.registry import Registry
+from hotseat.snapshots.registry_transport import RESTART_SECONDS
 from hotseat.wire.agent_calls import RegistryAccess
 
 _DOWNLOAD_TIMEOUT = aiohttp.ClientTimeout(total=1800, connect=15, sock_read=60)
@@ -34,7 +35,7 @@ async def download(archives: Archives, url: str, sha256: str) -> None:
 
 async def pull(archives: Archives, code: Code, access: RegistryAccess) -> str:
     """Keep the archive that `code.oci` names, and give its sha256. Raises HotseatError."""
-    async with Registry(access) as registry:
+    async with Registry(access, restart_seconds=RESTART_SECONDS) as registry:
         layer = await code_layer(registry, code)
         sha256 = layer.digest.removeprefix("sha256:")
         if not archives.refresh(sha256):

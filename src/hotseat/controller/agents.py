@@ -15,7 +15,7 @@ from hotseat.model.values import from_json, to_json
 from hotseat.snapshots.code_artifact import CodeRegistry, code_layer, reference_of
 from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.registry import Registry
-from hotseat.snapshots.registry_transport import AccessDenied
+from hotseat.snapshots.registry_transport import RESTART_SECONDS, AccessDenied
 from hotseat.wire.agent_calls import (
     ASSIGN,
     MAX_ORDER_BYTES,
@@ -57,7 +57,8 @@ class PodAgents:
             raise CodeNotUploaded(_NOT_UPLOADED)
         if not code.oci:
             return
-        async with Registry(await self._access(code, namespace)) as registry:
+        access = await self._access(code, namespace)
+        async with Registry(access, restart_seconds=RESTART_SECONDS) as registry:
             try:
                 await code_layer(registry, code)
             except AccessDenied:

@@ -77,11 +77,14 @@ class _Tags(msgspec.Struct):
 class Registry:
     """Every call raises RegistryError, after a few tries where the fault may pass.
 
-    Repositories, tags and digests must already be valid ones.
+    Repositories, tags and digests must already be valid ones. For the first `restart_seconds` of
+    an outage, calls wait for the registry to come back.
     """
 
-    def __init__(self, access: RegistryAccess, logins: Logins | None = None) -> None:
-        self._transport = Transport(access, logins)
+    def __init__(
+        self, access: RegistryAccess, logins: Logins | None = None, restart_seconds: float = 0
+    ) -> None:
+        self._transport = Transport(access, logins, restart_seconds)
         self._name = self._transport.name
 
     async def __aenter__(self) -> Self:

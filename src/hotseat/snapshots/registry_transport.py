@@ -12,6 +12,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from time import monotonic
 
 import aiohttp
 import msgspec
@@ -24,15 +25,19 @@ from hotseat.model.values import now
 from hotseat.wire.agent_calls import Login, RegistryAccess
 
 ATTEMPTS = 4
+# For a registry that is away, where a tenant's request may be waiting for it.
+RESTART_SECONDS = 8
 
 _FIRST_PAUSE_SECONDS = 0.1
 _MAX_PAUSE_SECONDS = 10
+_AWAY_PAUSE_SECONDS = 0.4
 _MAX_REDIRECTS = 5
 _MAX_TOKENS = 1000
 _MAX_SMALL_BODY_BYTES = 256 * 1024
 _TIMEOUT = aiohttp.ClientTimeout(total=1800, sock_connect=10, sock_read=60)
 _REDIRECTS = (301, 302, 303, 307, 308)
 _PASSING = (408, 429, 500, 502, 503, 504)
+_NO_BACKEND = (502, 503)
 _PARAMETER = re.compile(r'(\w+)\s*=\s*(?:"([^"]*)"|([^\s,]*))')
 
 # A body that is sent again must be made again.
@@ -50,7 +55,9 @@ class AccessDenied(RegistryError):
 
 
 class Unavailable(RegistryError):
-    """A fault that may pass."""
+    """A fault that may pass. Before `expected_by`, the registry may just be restarting."""
+
+    expected_by = 0.0
 
     def __init__(self, message: str, retry_after_seconds: float = 0) -> None:
         super().__init__(message)
@@ -62,9 +69,14 @@ class Retries:
 
     def __init__(self) -> None:
         self._failures = 0
+        self._expected_by = 0.0
 
     async def pause_after(self, error: Unavailable) -> None:
         """Wait before the next attempt, or raise the error if there is to be none."""
+        self._expected_by = self._expected_by or error.expected_by
+        if monotonic() < min(self._expected_by, error.expected_by):
+            await asyncio.sleep(_AWAY_PAUSE_SECONDS * random.uniform(0.25, 1))
+            return
         self._failures += 1
         if self._failures >= ATTEMPTS or error.retry_after_seconds > _MAX_PAUSE_SECONDS:
             raise error
@@ -96,8 +108,13 @@ class _Call:
 class Transport:
     """Credentials go only to the registry's own origin, and to the token service that it names."""
 
-    def __init__(self, access: RegistryAccess, logins: Logins | None = None) -> None:
+    def __init__(
+        self, access: RegistryAccess, logins: Logins | None = None, restart_seconds: float = 0
+    ) -> None:
         self.name = f"registry {access.host}"
+        self._restart_seconds = restart_seconds
+        # For all calls, so that in a longer outage each fails quickly.
+        self._away_since: float | None = None
         self._login = access.login or Login()
         self._logins = logins
         self._origin = URL(f"{'http' if access.plain_http else 'https'}://{access.host}")
@@ -126,7 +143,7 @@ class Transport:
 
         Raises RegistryError: Unavailable also for a fault while the response is being read.
         """
-        with self._translating():
+        with self._noting_absence(), self._translating():
             try:
                 response = await self._authorized(self._call(method, target, headers, body), scope)
             except aiohttp.ClientConnectorSSLError as error:
@@ -212,9 +229,17 @@ class Transport:
                 headers={"Accept-Encoding": "identity"},
                 auto_decompress=False,
             )
-        return await self._session.request(
-            method, url, headers=headers, data=data, allow_redirects=False
-        )
+        try:
+            response = await self._session.request(
+                method, url, headers=headers, data=data, allow_redirects=False
+            )
+        except aiohttp.ClientConnectionError:
+            self._away_since = self._away_since or monotonic()
+            raise
+        # As a proxy answers for it. One that names a pause is obeyed instead.
+        away = response.status in _NO_BACKEND and "Retry-After" not in response.headers
+        self._away_since = (self._away_since or monotonic()) if away else None
+        return response
 
     def _is_own(self, url: URL) -> bool:
         own = self._origin
@@ -269,6 +294,15 @@ class Transport:
         if self._login == Login():
             return AccessDenied(f'{problem}; give Hotseat a Docker config with it under "auths"')
         return AccessDenied(f"{problem}; check its credentials, and what they may do")
+
+    @contextlib.contextmanager
+    def _noting_absence(self) -> Iterator[None]:
+        try:
+            yield
+        except Unavailable as error:
+            if self._away_since is not None:
+                error.expected_by = self._away_since + self._restart_seconds
+            raise
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:

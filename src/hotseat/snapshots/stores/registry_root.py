@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from hotseat.snapshots.registry import Damaged, DeletionRefused, Registry
-from hotseat.snapshots.registry_transport import Logins, RegistryError
+from hotseat.snapshots.registry_transport import RESTART_SECONDS, Logins, RegistryError
 from hotseat.snapshots.stores import registry_marker
 from hotseat.snapshots.stores.marker import require_marker
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
@@ -19,7 +19,7 @@ _SLOWEST_BYTES_PER_SECOND = 128 * 1024
 
 class RegistryRoot:
     def __init__(self, access: StoreAccess, logins: Logins | None, patience_seconds: float) -> None:
-        self.client = Registry(access.registry, logins)
+        self.client = Registry(access.registry, logins, min(RESTART_SECONDS, patience_seconds / 2))
         self.address = f"{access.registry.host}/{access.prefix}".removesuffix("/")
         self.name = f"the snapshot store {self.address}"
         self.expected = access.marker
