@@ -17,11 +17,14 @@ UNIT = Path(__file__).parents[2] / "deploy" / "hotseat.service"
 def test_systemd_finds_no_fault_in_the_unit(tmp_path):
     unit = tmp_path / UNIT.name
     unit.write_text(UNIT.read_text().replace("/opt/hotseat/bin/hotseat", sys.executable))
+    socket = shutil.copy(UNIT.with_suffix(".socket"), tmp_path)
 
-    done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    verify = ["systemd-analyze", "verify", unit, socket]
+    done = subprocess.run(verify, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
     assert UNIT.name not in done.stderr
+    assert "hotseat.socket" not in done.stderr
 
 
 def test_systemd_leaves_the_stopping_to_up_for_as_long_as_that_can_take():

@@ -12,6 +12,7 @@ import threading
 import time
 from pathlib import Path
 
+from hotseat.cli.activation import inherited_listener
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.text import quoted
 from hotseat.proxy.server import BACKLOG
@@ -24,6 +25,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
+    if inherited := inherited_listener(port):
+        return inherited
     deadline = time.monotonic() + _BIND_SECONDS
     ipv6 = ":" in host
     while True:
