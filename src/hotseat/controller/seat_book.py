@@ -66,6 +66,7 @@ class SeatState:
     save_backoff: Backoff = field(default_factory=Backoff)
     wake_backoff: Backoff = field(default_factory=Backoff)
     concluding_since: float = -math.inf
+    told: str = ""  # an instance of which a caller has been answered `recovered`
     stranded: bool = False  # Its last instance left a workspace that is not in the store yet.
     restarting: bool = False  # It hibernates only to start a newer version.
 
@@ -220,6 +221,11 @@ class SeatBook:
             return False
         return seat.stranded or seat.key not in self._world.tenures
 
+    def untold(self, seat: SeatState) -> str:
+        """Its instance, if that was recovered and no caller has been answered so."""
+        tenure = self._world.tenures.get(seat.key)
+        return tenure.instance if tenure and tenure.untold and tenure.instance != seat.told else ""
+
     def publish(self, seat: SeatState) -> None:
         function = self._world.functions.get(seat.key.function)
         spec = function.spec if function and function.spec.limit else None
@@ -235,6 +241,7 @@ class SeatBook:
             endpoints=endpoints,
             waiting_for=seat.waiting_for,
             error=seat.waiting_error if seat.waiting_for else ErrorCode.NO_CAPACITY,
+            untold=self.untold(seat) if endpoints else "",
         )
         self._mesh.routers.publish_seat(view)
 

@@ -85,7 +85,9 @@ class Seats:
 
     def _tenure_changed(self, old: Tenure | None, new: Tenure | None) -> None:
         if tenure := new or old:
-            self.book.queue.add(self.book.open(tenure.seat).key)
+            self.book.queue.add((seat := self.book.open(tenure.seat)).key)
+            if (old and old.untold) or (new and new.untold):
+                self.book.publish(seat)
 
     def _hibernation_changed(self, old: Hibernation | None, new: Hibernation | None) -> None:
         if hibernation := new or old:
@@ -121,6 +123,9 @@ class Seats:
             self.book.note_use(load.key, idle_seconds)
         if seat is None:
             return
+        if load.told and load.told == self.book.untold(seat):
+            seat.told = load.told
+            self._standing_changed(seat.key)
         if load.terms and load.terms != seat.terms:
             # What failed on other terms may well start on these.
             seat.terms, seat.backoffs, seat.failure = load.terms, {}, None

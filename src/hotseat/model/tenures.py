@@ -23,4 +23,5 @@ class Tenure(Value, frozen=True, kw_only=True):
     saved_at: datetime | None = None
     saved_bytes: int | None = None
     problem: str = ""  # why it cannot be saved now
+    untold: bool = False  # It was recovered, and no caller has been answered so.
     version: str = ""  # The store sets it.

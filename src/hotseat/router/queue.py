@@ -22,6 +22,7 @@ class Place:
     sent_at: float = 0
     start: Start = Start.REUSED
     waited: bool = False  # Under a limit, a request also has a place if it is sent at once.
+    instance: str = ""  # whose start it tells of
     claim_context: str = ""  # of the span of the start that it waited for
 
 

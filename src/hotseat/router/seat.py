@@ -7,6 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from hotseat.decisions.control_paths import CONTROL_PATHS, is_control_path
+from hotseat.model.instances import Start
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.model.resources import Runtime
@@ -44,12 +45,13 @@ class Seat:
         self._queue = Queue(self._expire)
         self._roster = Roster(key.tenant, ledger.withdrawn)
         self._usher = Usher(self._queue, self._roster, self._changed)
-        self.ready = self._usher.unlimited  # nothing waits while there are any
+        self.ready = self._usher.ready  # nothing waits while there are any
         self._waiting = self._queue.places
         self._view = SeatView(key=key, endpoints=())
         self._watched = False  # the controller waits for some instance to fall quiet
         self._told_queued = False
         self._told_peak = 0
+        self._told_of = ""  # the last instance of which a caller has been answered `recovered`
         self._last_used: float | None = None
         self._guarded: set[Runtime | None] = set()  # its instances' runtimes with control paths
         self._terms: dict[Exchange, SeatTerms] = {}  # of the requests that have had to wait
@@ -82,6 +84,7 @@ class Seat:
             self._terms.pop(exchange, None)
             if exchange.memo is not None:
                 self._usher.take_back(exchange)
+                self._note_telling(exchange)
             self._usher.advance()
             self._changed(had_ticket)
 
@@ -111,7 +114,7 @@ class Seat:
                 self._forbids(exchange)
         self._view = view
         gone = self._roster.update(view.endpoints, self._queue.next_number)
-        self._usher.survey()
+        self._survey()
         if self._queue.tickets:
             by_ticket = {i.ticket: i for i in self._roster.current.values() if i.ticket}
             for exchange, ticket in list(self._queue.tickets.items()):
@@ -147,6 +150,7 @@ class Seat:
             tickets=tuple(self._queue.tickets.values()),
             streaming=roster.streaming(),
             stuck=tuple(i.name for i in current if i.turns is not None and i.turns.stuck),
+            told=self._told_of,
             terms=self._take_terms(),
             ticket_terms={
                 ticket: self._terms[exchange]
@@ -158,6 +162,17 @@ class Seat:
     @property
     def vacant(self) -> bool:
         return not self._roster and not self._waiting
+
+    def _survey(self) -> None:
+        self._usher.untold = "" if self._view.untold == self._told_of else self._view.untold
+        self._usher.survey()
+
+    def _note_telling(self, exchange: Exchange) -> None:
+        place = exchange.memo
+        if place.start is Start.RECOVERED and exchange.responded and exchange.own_reply is None:
+            self._told_of = place.instance
+            self._survey()
+            self._ledger.hurry(self)
 
     def _forbids(self, exchange: Exchange) -> bool:
         """Refuse a control path. An instance may be of another runtime than its pool now is."""

@@ -28,7 +28,9 @@ class Usher:
 
     def __init__(self, queue: Queue, roster: Roster, on_change: Callable[[bool], None]) -> None:
         self.timeout_seconds = 0.0
-        self.unlimited: list[Instance] = []  # usable, and changed only in place
+        self.untold = ""  # the instance whose answers say `recovered`, even if they did not wait
+        self.ready: list[Instance] = []  # that need no usher; changed only in place
+        self.unlimited: list[Instance] = []
         self.limited: list[Instance] = []
         self._queue = queue
         self._roster = roster
@@ -37,7 +39,8 @@ class Usher:
     def survey(self) -> None:
         """Call whenever the roster has changed."""
         usable = self._roster.usable()
-        self.unlimited[:] = [instance for instance in usable if not instance.limit]
+        self.unlimited = [instance for instance in usable if not instance.limit]
+        self.ready[:] = () if self.untold else self.unlimited
         self.limited = [instance for instance in usable if instance.limit]
 
     def advance(self) -> None:
@@ -73,7 +76,9 @@ class Usher:
             exchange.provisional = confirm = exchange.may_be_long
             exchange.request_headers = place.headers + instance.claim_header(turn, confirm=confirm)
         headers, place.start, place.sent_at = instance.reused, Start.REUSED, monotonic()
-        if place.number < instance.first_place:
+        untold = instance.name == self.untold and not any(e.responded for e in instance.holders)
+        if untold or place.number < instance.first_place:
+            place.instance = instance.name
             place.start, place.claim_context = instance.endpoint.start, instance.endpoint.trace
             headers = instance.response_headers(place.start)
         if place.waited:

@@ -17,6 +17,8 @@ ARTIFACT_TYPE = "application/vnd.hotseat.snapshot.v1"
 MEMORY_TYPES = "application/vnd.hotseat.memory."
 # The note that says why a seat with `state: memory` was saved without it.
 MEMORY_LOST = "memory-lost"
+# The note that says that the seat had been recovered, and no caller was answered so.
+UNTOLD = "untold"
 
 _OWN = "dev.hotseat.snapshot."
 _NOTE = "dev.hotseat.note."

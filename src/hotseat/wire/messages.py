@@ -63,12 +63,14 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
 
 class SeatView(msgspec.Struct, frozen=True, kw_only=True):
     """Where a seat's requests go. Without endpoints, `waiting_for` may say what holds it up, and
-    `error` is the code for those who wait in vain."""
+    `error` is the code for those who wait in vain. `untold` names an instance that was recovered,
+    until a caller has been answered so."""
 
     key: SeatKey
     endpoints: tuple[Endpoint, ...]
     waiting_for: str = ""
     error: ErrorCode = ErrorCode.NO_CAPACITY
+    untold: str = ""
 
 
 class Refusal(msgspec.Struct, frozen=True, kw_only=True):
@@ -117,6 +119,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     not ended, and `stuck` those whose gate says that abandoned work keeps a slot.
     `terms` are those of the latest request, if that came since the last report or still waits.
     `traces` has the trace context of each ticket and, under "", of one of the others that wait.
+    `told` names the last instance of which a caller has been answered `recovered`.
     """
 
     key: SeatKey
@@ -130,6 +133,7 @@ class SeatLoad(msgspec.Struct, frozen=True, kw_only=True):
     terms: SeatTerms | None = None
     ticket_terms: dict[str, SeatTerms] = {}
     traces: dict[str, str] = {}
+    told: str = ""
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ from hotseat.model.tenures import Tenure
 from hotseat.model.text import visible
 from hotseat.model.values import now
 from hotseat.snapshots.history import Fenced
-from hotseat.snapshots.snapshot import MEMORY_LOST, Origin, Snapshot, memory_of
+from hotseat.snapshots.snapshot import MEMORY_LOST, UNTOLD, Origin, Snapshot, memory_of
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt
 from hotseat.wire.memory import MAX_REASON_CHARACTERS
 
@@ -43,6 +43,9 @@ class Concluder:
     async def tend(self, seat: SeatState) -> None:
         """The owner's part of each reconcile."""
         tenure = self._world.tenures.get(seat.key)
+        if tenure and tenure.untold and not self._book.untold(seat) and not seat.attempts:
+            await records.remark(self._world, seat.key, tenure.epoch, untold=False)
+            tenure = self._world.tenures.get(seat.key)
         if tenure is None or seat.attempts or await self.has_holder(tenure):
             seat.stranded = seat.stranded and bool(tenure and seat.attempts)
             return
@@ -164,17 +167,15 @@ class Concluder:
             if seat.stranded:
                 raise
             return None  # The next wake says so.
-        if latest is None or latest.final or latest.epoch != tenure.epoch:
+        if latest is None or latest.epoch != tenure.epoch:
             return latest
-        if await self._was_unused_since_saved(seat):
+        notes = {name: value for name, value in latest.notes.items() if name != UNTOLD}
+        notes |= {UNTOLD: "true"} if self._book.untold(seat) else {}
+        if notes != latest.notes if latest.final else await self._was_unused_since_saved(seat):
             with contextlib.suppress(Fenced):
                 history, size = await world.vault.history(seat.key), latest.workspace_bytes
                 await history.commit(
-                    tenure.epoch,
-                    latest.layers,
-                    final=True,
-                    workspace_bytes=size,
-                    notes=latest.notes,
+                    tenure.epoch, latest.layers, final=True, workspace_bytes=size, notes=notes
                 )
         return latest
 

@@ -20,6 +20,7 @@ from hotseat.model.tenures import Tenure
 from hotseat.model.values import fingerprint, now
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.keeping import Saved
+from hotseat.snapshots.snapshot import UNTOLD, Origin
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 
 _LOOK_UP_SECONDS = 10
@@ -96,7 +97,8 @@ class Waker:
         if world.of_seat.count(seat.key) or (tenure and (tenure.deleted or not seat.stranded)):
             raise Conflict("its last instance has not gone yet")
         if tenure and await world.keeper.has_left_workspace(seat.key):
-            attempt.epoch, attempt.start = tenure.epoch, Start.WOKEN
+            attempt.epoch = tenure.epoch
+            attempt.start = Start.RECOVERED if self._book.untold(seat) else Start.WOKEN
             return tenure
         try:
             async with asyncio.timeout(_LOOK_UP_SECONDS):
@@ -105,8 +107,12 @@ class Waker:
             problem = f"the snapshot store did not answer within {_LOOK_UP_SECONDS} s"
             raise SnapshotUnavailable(problem) from None
         attempt.epoch, attempt.layers = highest + 1, latest.layers if latest else ()
-        if latest and (latest.layers or not latest.final):
-            attempt.start = Start.WOKEN if latest.final else Start.RECOVERED
+        if latest and (
+            not latest.final or (latest.origin is Origin.SAVED and UNTOLD in latest.notes)
+        ):
+            attempt.start = Start.RECOVERED
+        elif latest and latest.layers:
+            attempt.start = Start.WOKEN
         return None
 
     async def _claim(self, attempt: Attempt, tenure: Tenure | None) -> Instance:
@@ -125,6 +131,7 @@ class Waker:
                     instance_uid=warm.uid,
                     since=now(),
                     by=self._claimer.me,
+                    untold=attempt.start is Start.RECOVERED,
                     version=tenure.version if tenure else "",
                 )
             )
