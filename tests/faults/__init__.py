@@ -1,0 +1,1 @@
+"""The fault run: `./run faults`. See docs/faults.md."""
