@@ -72,12 +72,13 @@ def test_no_request_gets_a_5xx_or_an_answer_that_is_not_described(
     server, schema, session, method, path
 ):
     operation = schema[path][method]
+    takes_input = any(operation.definition.raw.get(key) for key in ("parameters", "requestBody"))
     cases = operation.as_strategy()
     if list(operation.query):
         cases |= operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
 
     @settings(
-        max_examples=(EXAMPLES or 8) if list(operation.iter_parameters()) or operation.body else 1,
+        max_examples=(EXAMPLES or 8) if takes_input else 1,
         derandomize=not EXAMPLES,
         database=None,
         phases=[Phase.generate],
