@@ -1,6 +1,8 @@
 """With 10,000 sleeping seats, the page asks for and draws no more than with fifty."""
 
+import os
 import shutil
+import tempfile
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -12,6 +14,7 @@ from harness.sleepers import Seat, counter
 from hotseat.model.keys import Key, SeatKey
 
 ROWS = 50
+MEMORY = "/dev/shm"
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +24,13 @@ def server(module_up):
     seat.add()
     tag = seat.try_to_hibernate().json["tag"]
     tenants = (f"tenant-{number:04}" for number in range(10_000))
-    add_sleepers(folder, SeatKey(Key("default", "app"), "model"), tag, tenants)
-    yield server
-    server.stop()
-    shutil.rmtree(folder)
+    # Some disks take minutes to remove this many files.
+    roomy = os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 1 << 30
+    with tempfile.TemporaryDirectory(prefix="hotseat-", dir=MEMORY if roomy else None) as room:
+        (folder / "seats").symlink_to(shutil.move(folder / "seats", room))
+        add_sleepers(folder, SeatKey(Key("default", "app"), "model"), tag, tenants)
+        yield server
+        server.stop()
 
 
 def queries(tab):
