@@ -7,6 +7,7 @@ import yaml
 
 from hotseat.model import rules
 from hotseat.model.resources import Function, Pool, PoolSpec, Program
+from hotseat.model.rules.functions import mismatches
 from hotseat.model.values import from_json
 
 DIGEST = "a" * 64
@@ -150,8 +151,8 @@ def test_a_method_is_one_token():
 )
 def test_a_function_must_suit_its_pools_runtime(runtime, text, wrong):
     pool = build(Pool, f"runtime: {runtime}").spec
-    assert fields(rules.mismatches(build(Function, text).spec, pool)) == wrong
+    assert fields(mismatches(build(Function, text).spec, pool)) == wrong
 
 
 def test_a_program_is_checked_like_a_function():
-    assert fields(rules.mismatches(Program(pool="p"), PoolSpec())) == "code"
+    assert fields(mismatches(Program(pool="p"), PoolSpec())) == "code"

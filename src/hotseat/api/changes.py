@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from hotseat.api.control_plane import ControlPlane
 from hotseat.backends.protocols import Conflict, Store
 from hotseat.model.errors import NotFound
 from hotseat.model.groups import Group
@@ -43,6 +44,11 @@ def require(store: Store, kind: type[Resource], key: Key) -> Resource:
             f'there is no {kind.__name__.lower()} "{key}"; "hotseat get {kind.plural}" lists them'
         )
     return resource
+
+
+def require_function(plane: ControlPlane, key: Key) -> Function:
+    """As it runs: with what follows from its pool filled in."""
+    return plane.live.functions[require(plane.store, Function, key).key]
 
 
 async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:

@@ -148,18 +148,17 @@ async def _groups(plane: ControlPlane) -> Iterable[Row]:
 
 def _find(kind: type[Resource], plane: ControlPlane, request: web.Request) -> Resource:
     key = Key(request.match_info["namespace"], request.match_info["name"])
+    if kind is Function:
+        return changes.require_function(plane, key)
     return changes.require(plane.store, kind, key)
 
 
 async def _get(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
-    found = _find(kind, plane, request)
-    return respond(plane.live.functions[found.key] if kind is Function else found)
+    return respond(_find(kind, plane, request))
 
 
 async def _delete(kind: type[Resource], plane: ControlPlane, request: web.Request) -> web.Response:
     resource = _find(kind, plane, request)
-    if kind is Function:
-        resource = plane.live.functions[resource.key]
     await plane.store.delete(resource)
     left = changes.stored(plane.store, kind, resource.key)
     return respond(left if left and left.metadata.uid == resource.metadata.uid else resource)

@@ -14,7 +14,7 @@ from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.model.reports import Confirmed, Imported, Purged, SnapshotReport
-from hotseat.model.resources import Function, FunctionSpec
+from hotseat.model.resources import FunctionSpec
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 from hotseat.snapshots.history import History
@@ -136,7 +136,7 @@ async def _history(plane: ControlPlane, seat: SeatKey) -> History | None:
 
 def _admitting(plane: ControlPlane, seat: SeatKey) -> FunctionSpec:
     """For a seat that may be new: no request could reach one that its function does not take."""
-    spec = plane.live.functions[changes.require(plane.store, Function, seat.function).key].spec
+    spec = changes.require_function(plane, seat.function).spec
     if not spec.tenants.admits(seat.tenant):
         raise InvalidInput(
             f'function "{seat.function}" takes only tenants that match {spec.tenants.pattern}'

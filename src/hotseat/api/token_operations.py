@@ -10,7 +10,7 @@ from hotseat.api.listing import FILTERS
 from hotseat.api.operations import PREFIX, Operation, respond
 from hotseat.model.errors import InvalidInput
 from hotseat.model.reports import IssuedToken
-from hotseat.model.resources import Auth, Function, Pool
+from hotseat.model.resources import Auth, Pool
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration, now
 from hotseat.wire.passes import PORT_PATH
@@ -20,7 +20,7 @@ _MAX_TTL_SECONDS = 366 * 86400
 
 async def _issue(plane: ControlPlane, request: web.Request) -> web.Response:
     seat, seconds, port = queries.seat_of(request), _ttl_seconds(request), _port(request)
-    function = plane.live.functions[changes.require(plane.store, Function, seat.function).key]
+    function = changes.require_function(plane, seat.function)
     if function.spec.auth is not Auth.TOKEN:
         raise InvalidInput(f'{function.title} takes no tokens; give it "auth: token"')
     if not function.spec.tenants.admits(seat.tenant):

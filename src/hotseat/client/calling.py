@@ -5,7 +5,7 @@ from urllib.parse import quote
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import DEFAULT_TENANT
 from hotseat.model.resources import Function, Route
-from hotseat.model.rules import TENANT_PLACEHOLDER
+from hotseat.model.rules.routes import TENANT_PLACEHOLDER
 
 
 def address(

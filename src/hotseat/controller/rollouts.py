@@ -17,7 +17,7 @@ from hotseat.model.implied import IMPLIED_BY, is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
 from hotseat.model.resources import Code, Function, FunctionVersion, State, respecified
-from hotseat.model.rules import mismatches
+from hotseat.model.rules.functions import mismatches
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.gossip import Failure
 

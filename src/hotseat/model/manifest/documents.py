@@ -27,6 +27,7 @@ from hotseat.model.manifest.nodes import (
 from hotseat.model.manifest.report import Declared, Report, choose_from, sentence
 from hotseat.model.manifest.yaml_syntax import parse_yaml
 from hotseat.model.resources import API_VERSION, KINDS, Function, Pool, Resource
+from hotseat.model.rules.functions import mismatches
 from hotseat.model.text import UndecodableText, decode_text, quoted, shortened
 
 KIND_NAMES = tuple(kind.__name__ for kind in KINDS)
@@ -124,7 +125,7 @@ class Reading:
             function = declared.resource
             if isinstance(function, Function):
                 pool = pools.get(Key(function.metadata.namespace, function.spec.pool))
-                for field, message in rules.mismatches(function.spec, pool) if pool else ():
+                for field, message in mismatches(function.spec, pool) if pool else ():
                     self.report.add(declared.mistake(field, message))
         self.report.raise_any()
         return self._declared
