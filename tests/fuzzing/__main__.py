@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import random
+import re
 import resource
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 from fuzzing import TARGETS, load
 
 _KEPT = Path(".fuzz")
+_VALUE = re.compile(rb"[\w.]+")
 _MAX_INPUT_BYTES = 8192
 _MAX_SECONDS_AN_INPUT = 30
 _MAX_RESIDENT_MIB = 600
@@ -54,7 +57,17 @@ def _fuzz(name, seconds):
         "rss_limit_mb": _MAX_RESIDENT_MIB,
         "print_final_stats": 1,
     }
-    atheris.Setup([name, str(corpus), *(f"-{k}={v}" for k, v in options.items())], target.run)
+
+    def mutate(data, max_bytes, seed):
+        # libFuzzer puts a word at any byte, which seldom makes it a whole value.
+        chance, values = random.Random(seed), list(_VALUE.finditer(data))
+        if not values or chance.random() < 0.6:
+            return atheris.Mutate(data, max_bytes)
+        start, end = chance.choice(values).span()
+        return (data[:start] + chance.choice(target.WORDS) + data[end:])[:max_bytes]
+
+    arguments = [name, str(corpus), *(f"-{key}={value}" for key, value in options.items())]
+    atheris.Setup(arguments, target.run, custom_mutator=mutate)
     atheris.Fuzz()
 
 

@@ -98,7 +98,9 @@ def _read(asked, data, closed=True):
         if isinstance(event, h11.Data):
             body += event.data
             continue
-        headers += [header for header in event.headers if header[0] != b"date"]
+        # Only a head that comes in one read may keep the place and spelling of its length.
+        headers += [each for each in event.headers if each[0] != b"content-length"]
+        headers += [(n, v.lstrip(b"0")) for n, v in event.headers if n == b"content-length"]
         if isinstance(event, h11.EndOfMessage):
             return Reading(status, body, headers, client.trailing_data[0])
         status = event.status_code
