@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -81,7 +81,7 @@ class _Annotations(msgspec.Struct, rename="kebab"):
     function: str
     tenant: str
     origin: Origin
-    workspace_bytes: int
+    workspace_bytes: Annotated[int, msgspec.Meta(ge=0, lt=1 << 61)]
     final: bool
     from_final: bool
     saved_at: _Time
@@ -127,7 +127,8 @@ def decode(body: bytes, tag: str, reference: str) -> Snapshot:
     annotations = manifest.annotations or {}
     try:
         own = msgspec.convert(_under(_OWN, annotations), _Annotations, strict=False)
-    except ValueError as error:
+        saved_at, written_at = own.saved_at.astimezone(UTC), own.written_at.astimezone(UTC)
+    except (ValueError, OverflowError) as error:
         raise SnapshotCorrupt(f"{reference} has damaged annotations ({error}); {cure}") from None
     return Snapshot(
         tag=tag,
@@ -138,8 +139,8 @@ def decode(body: bytes, tag: str, reference: str) -> Snapshot:
         workspace_bytes=own.workspace_bytes,
         final=own.final,
         from_final=own.from_final,
-        saved_at=own.saved_at,
-        written_at=own.written_at,
+        saved_at=saved_at,
+        written_at=written_at,
         holder=own.holder,
         notes=_under(_NOTE, annotations),
     )
