@@ -33,13 +33,21 @@ def test_neither_side_believes_a_peer_with_another_key():
 
 @pytest.mark.parametrize("first", [b"old", b"old\n"])
 def test_each_step_of_changing_the_key_links_with_the_step_before_it(first):
-    steps = first, b"old\nnew\n", b"new\nold\n", b"new"
+    steps = first, b"old || new\n", b"new || old\n", b"new"
 
     for before, after in itertools.pairwise(steps):
         assert asyncio.run(greet(before, after)) == ["controller", "router"]
     for stranger in (first, b"", b"\n"):
         assert isinstance(asyncio.run(greet(stranger, steps[-1]))[1], LinkError)
-    assert isinstance(asyncio.run(greet(b"", b"\nold\n\nnew"))[1], LinkError)
+    assert isinstance(asyncio.run(greet(b"", b" || old ||  || new"))[1], LinkError)
+
+
+def test_a_key_of_several_lines_is_one_key():
+    key = b"-----BEGIN KEY-----\nsecret\n-----END KEY-----\n"
+
+    assert asyncio.run(greet(key, key + b" || new")) == ["controller", "router"]
+    for line in key.splitlines():
+        assert [type(result) for result in asyncio.run(greet(line, key))] == [LinkError] * 2
 
 
 def test_a_proof_made_for_one_direction_does_not_serve_the_other():

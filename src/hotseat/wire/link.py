@@ -16,6 +16,8 @@ T = TypeVar("T")
 _MAX_GREETING_BYTES = 1024
 _MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _GREETING_SECONDS = 10
+# Not a newline: one key may have several lines, such as a PEM block's well-known first.
+_OR = b" || "
 
 
 class LinkError(Exception):
@@ -36,12 +38,12 @@ class Link:
     async def greet(self, name: str, key: bytes, *, dialled: bool) -> str:
         """Prove to each other that both hold `key`, without sending it. Returns the peer's name.
 
-        While it is being changed, `key` has several lines: the first is proved, and any accepted.
+        While it is being changed, `key` is `ONE || OTHER`: the first is proved, and any accepted.
         """
-        lines = [line for line in key.splitlines() if line]
+        keys = [bare for each in key.split(_OR) if (bare := each.strip(b"\n"))]
         # A key that was read from a file may end in a newline.
-        accepted = [key, *lines, *(line + b"\n" for line in lines)]
-        key = lines[0] if len(lines) > 1 else key
+        accepted = [key, *keys, *(each + b"\n" for each in keys)]
+        key = keys[0] if len(keys) > 1 else key
         mine = _Hello(VERSION, name, secrets.token_hex(16))
         try:
             async with asyncio.timeout(_GREETING_SECONDS):
