@@ -10,6 +10,7 @@ from hotseat.decisions.findings import WINDOW_SECONDS
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
+from hotseat.model.values import now
 from hotseat.wire.gossip import Decision
 from hotseat.wire.tallies import Tally
 
@@ -48,8 +49,10 @@ class Turnover:
 
     def heard(self, decision: Decision) -> None:
         _remember(self.decisions, decision.seat, decision)
-        if decision.reason in _ENDS:
-            _remember(self._left, decision.seat, (monotonic(), decision.reason))
+        # A new link brings the last decision of every seat, however old.
+        age = max(0, (now() - decision.time).total_seconds())
+        if decision.reason in _ENDS and age < WINDOW_SECONDS:
+            _remember(self._left, decision.seat, (monotonic() - age, decision.reason))
 
     def expire(self) -> None:
         while self._left and next(iter(self._left.values()))[0] < monotonic() - WINDOW_SECONDS:
@@ -81,7 +84,8 @@ class Turnover:
             _remember(self._left, claim.seat, (monotonic(), _UNKNOWN))
         elif serves and not served and (left := self._left.pop(claim.seat, None)):
             alone = len(self._world.serving(claim.seat)) == 1
-            if alone and claim.by == self._me and left[1] not in _ASKED_FOR:
+            lately = monotonic() - left[0] < WINDOW_SECONDS
+            if alone and lately and claim.by == self._me and left[1] not in _ASKED_FOR:
                 self._count(claim.seat.function, Tally(reclaims={left[1]: 1}))
 
 
