@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import AsyncIterator
 
 from hotseat.controller.activity.strains import Strains
 from hotseat.controller.activity.turnover import Turnover
@@ -21,6 +22,7 @@ from hotseat.wire.tallies import NOTHING, Tally
 _STEP_SECONDS = 5
 _STEPS = 720
 _FUNCTION_STEP_SECONDS = 30
+_FUNCTIONS_AT_ONCE = 200
 
 
 class ActivityBook:
@@ -126,15 +128,15 @@ class ActivityBook:
                 # On the wall clock's half seconds, so that each step gets as many as the next.
                 await asyncio.sleep(1.25 - (time.time() - 0.25) % 1)
                 self._send_pulse()
-            self._sample_use(time.time())
-            self._expire(time.time())
+            await self._sample_use(time.time())
+            await self._expire(time.time())
 
-    def _sample_use(self, now: float) -> None:
+    async def _sample_use(self, now: float) -> None:
         """An instance counts for the whole step as it is at this moment."""
         world = self._world
         busy = Counter(seat.function for seat, _ in self._mesh.loads.busy_instances())
         claimed = 0
-        for function in world.of_function.groups():
+        async for function in _in_turns(world.of_function.groups()):
             claimed += (count := world.of_function.count(function))
             if function in world.functions:
                 idle = max(0, count - busy[function]) * _STEP_SECONDS
@@ -143,13 +145,22 @@ class ActivityBook:
         counts = warm, max(0, claimed - busy.total()), busy.total()
         self.whole.add_use(now, *(count * _STEP_SECONDS for count in counts))
 
-    def _expire(self, now: float) -> None:
+    async def _expire(self, now: float) -> None:
         self.whole.expire(now)
         self.turnover.expire()
-        for function, window in list(self.functions.items()):
-            window.expire(now)
-            if not window:
-                del self.functions[function]
+        async for function in _in_turns(list(self.functions)):
+            if (window := self.functions.get(function)) is not None:
+                window.expire(now)
+                if not window:
+                    del self.functions[function]
+
+
+async def _in_turns(functions: list[Key]) -> AsyncIterator[Key]:
+    """So that no claim waits for a pass over thousands."""
+    for number, function in enumerate(functions, 1):
+        yield function
+        if not number % _FUNCTIONS_AT_ONCE:
+            await asyncio.sleep(0)
 
 
 def _function_window() -> Window:
