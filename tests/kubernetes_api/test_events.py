@@ -66,3 +66,21 @@ async def test_a_controller_that_stops_stores_its_last_events(
             store.record(event(namespace, message))
     kept = await (await connect()).store.events()
     assert [event.message for _, event in kept] == [*"abc"]
+
+
+async def test_those_who_ask_for_all_of_many_events_share_one_reading(
+    namespace, connect, relay, monkeypatch
+):
+    writer, reader = (await connect()).store, (await connect(relay.kubeconfig)).store
+    for message in "ab":
+        writer.record(event(namespace, message))
+    await until_kept(writer, [*"ab"])
+    await reader.events()
+    calls = relay.count("GET", "events")
+    monkeypatch.setattr(events, "_FEW", 1)
+    monkeypatch.setattr(events, "_LEAST_REST_SECONDS", 60)
+
+    answers = [*await asyncio.gather(reader.events(), reader.events()), await reader.events()]
+
+    assert [len(answer) for answer in answers] == [2, 2, 2]
+    assert relay.count("GET", "events") == 2 * calls

@@ -68,7 +68,7 @@ async def open_backend(
         await members.start()
         await scopes.start()
         tasks.start(events.run())
-        stack.push_async_callback(events.flush)
+        stack.push_async_callback(events.close)
         yield store, instances, members
 
 

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import json
 import logging
 import os
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -32,6 +34,11 @@ _WRITE_SECONDS = 10
 _LIST_SECONDS = 10
 _RETRY_SECONDS = (0.25, 1, 4, 10)
 _FLUSH_SECONDS = 2
+# A reading of more than a few is used again, for so many times as long as it took.
+_FEW = 500
+_REST_FACTOR = 10
+_LEAST_REST_SECONDS = 5
+_MOST_REST_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +56,15 @@ def _opening(event: Event) -> str:
     return f"tenant {json.dumps(event.tenant, ensure_ascii=False)}: " if event.tenant else ""
 
 
+def _numbered(kept: _Kept) -> tuple[int, Event] | None:
+    try:
+        event = from_json(kept.metadata.annotations[_DETAILS], Event)
+    except (KeyError, msgspec.DecodeError, RecursionError):
+        return None
+    message = kept.message.removeprefix(_opening(event))
+    return kept.version, replace(event, namespace=kept.key.namespace, message=message)
+
+
 class Events:
     def __init__(self, client: Client, scopes: Scopes, name: str, system_namespace: str) -> None:
         self._client = client
@@ -56,6 +72,8 @@ class Events:
         self._name = name
         self._system_namespace = system_namespace
         self._queue: asyncio.Queue[Event] = asyncio.Queue(MAX_QUEUED)
+        self._reading: asyncio.Task[list[tuple[int, Event]]] | None = None
+        self._good_until = 0.0
         scopes.on_trouble.append(self._namespace_in_trouble)
         scopes.on_outdated.append(functools.partial(self._warn, "CrdMissing"))
 
@@ -78,8 +96,10 @@ class Events:
                 failing = True
             self._queue.task_done()
 
-    async def flush(self) -> None:
-        """Give `run` a moment for those that wait."""
+    async def close(self) -> None:
+        """Gives `run` a moment for those that wait."""
+        if self._reading:
+            self._reading.cancel()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._queue.join(), _FLUSH_SECONDS)
 
@@ -100,20 +120,32 @@ class Events:
             await asyncio.sleep(pause)
 
     async def read(self, seat: SeatKey | None = None) -> list[tuple[int, Event]]:
+        """Kubernetes cannot list only the newest, so those who ask for all share one reading."""
+        if seat:
+            return await self._read(seat)
+        if self._reading is None or (self._reading.done() and monotonic() >= self._good_until):
+            self._reading = asyncio.create_task(self._read_all())
+            # Everyone who asked may have left before it fails.
+            self._reading.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._reading)
+
+    async def _read_all(self) -> list[tuple[int, Event]]:
+        began = monotonic()
+        events = await self._read(None)
+        if len(events) > _FEW:
+            rest = (monotonic() - began) * _REST_FACTOR
+            self._good_until = monotonic() + min(max(rest, _LEAST_REST_SECONDS), _MOST_REST_SECONDS)
+        return events
+
+    async def _read(self, seat: SeatKey | None) -> list[tuple[int, Event]]:
         namespaces = {scope.namespace for scope in self._scopes.shown()}
         if None not in namespaces:
             namespaces.add(self._system_namespace)
         if seat:
             namespaces &= {None, seat.function.namespace}
-        events = []
-        for found in await asyncio.gather(*(self._list(each, seat) for each in namespaces)):
-            for kept in found:
-                with contextlib.suppress(KeyError, msgspec.DecodeError, RecursionError):
-                    event = from_json(kept.metadata.annotations[_DETAILS], Event)
-                    message = kept.message.removeprefix(_opening(event))
-                    event = replace(event, namespace=kept.key.namespace, message=message)
-                    events.append((kept.version, event))
-        return sorted(events, key=lambda numbered: numbered[0])[-MAX_LISTED:]
+        found = await asyncio.gather(*(self._list(each, seat) for each in namespaces))
+        newest = sorted(itertools.chain(*found), key=lambda kept: kept.version, reverse=True)
+        return [*itertools.islice(filter(None, map(_numbered, newest)), MAX_LISTED)][::-1]
 
     async def _list(self, namespace: str | None, seat: SeatKey | None) -> list[_Kept]:
         """One namespace that is slow or forbidden does not hide the events of the others."""
