@@ -8,6 +8,7 @@ import queue
 import re
 import textwrap
 import threading
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -21,6 +22,7 @@ LEVELS = ("debug", "info", "warning", "error")
 _ACCESS = "hotseat.access"
 _MAX_PENDING_LINES = 10_000
 _FLUSH_SECONDS = 1
+_GATHER_SECONDS = 0.01
 
 
 def _write_line(descriptor: int, line: str) -> None:
@@ -51,9 +53,9 @@ class _JsonFormatter(logging.Formatter):
         self._fields = fields
 
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        stamp = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         line = {
-            "time": time.replace("+00:00", "Z"),
+            "time": stamp.replace("+00:00", "Z"),
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
@@ -72,14 +74,16 @@ class _Handler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines: queue.Queue[str | None] = queue.Queue(_MAX_PENDING_LINES)
+        self.lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self.writer = threading.Thread(target=self._write, daemon=True)
         self._dropped = 0  # only `emit` writes it, and only `_write` the next
         self._admitted = 0
+        self._of_request = False  # the last line
 
     def emit(self, record: logging.LogRecord) -> None:
+        self._of_request = record.name == _ACCESS
         # A flood of requests leaves room for what else there is to say.
-        room = _MAX_PENDING_LINES // 2 if record.name == _ACCESS else _MAX_PENDING_LINES - 1
+        room = _MAX_PENDING_LINES // 2 if self._of_request else _MAX_PENDING_LINES
         if self.lines.qsize() < room:
             self.lines.put_nowait(self.format(record))
         else:
@@ -94,6 +98,9 @@ class _Handler(logging.Handler):
                 text = f"{count} lines were dropped, because the log is read too slowly"
                 notice = logging.LogRecord(__name__, logging.WARNING, "", 0, text, None, None)
                 _write_line(2, self.format(notice))
+            if self._of_request and self.lines.empty():
+                # To be woken for each request would cost the router as much as its line does.
+                time.sleep(_GATHER_SECONDS)
 
 
 @contextlib.contextmanager
@@ -111,6 +118,5 @@ def logging_to_stderr(form: str = "text", level: str = "info", **fields: str) ->
         yield
     finally:
         logging.getLogger().removeHandler(handler)
-        with contextlib.suppress(queue.Full):
-            handler.lines.put_nowait(None)
+        handler.lines.put_nowait(None)
         handler.writer.join(_FLUSH_SECONDS)

@@ -12,5 +12,6 @@ _QUERY = re.compile(r"""(https?://(?:[^\s?"':]|:(?!//))++\?)[^\s"']+""")
 
 def redacted(text: str) -> str:
     """Without Hotseat's signed tokens, and without the login and the query of any whole URL."""
-    text = _TOKEN.sub(HIDDEN, text)
+    if "/_hotseat/" in text or ".public." in text:
+        text = _TOKEN.sub(HIDDEN, text)
     return _QUERY.sub(rf"\1{HIDDEN}", _USERINFO.sub(f"{HIDDEN}@", text)) if "://" in text else text

@@ -90,10 +90,11 @@ class Outcome:
         subject = f"{seat.function} {quoted(seat.tenant)}: " if seat else ""
         how = " ".join(filter(None, (self._error or self._start, self._instance)))
         asked = f"{subject}{client} {self._method} {self._path}"
-        access_log.info(
-            f"{asked} {self._status} {taken} ms {how}".strip(),
-            extra={"fields": fields},
-        )
+        text = f"{asked} {self._status} {taken} ms {how}".strip()
+        # Not by `info`, which searches the stack for its caller.
+        record = logging.LogRecord(access_log.name, logging.INFO, "", 0, text, None, None)
+        record.fields = fields
+        access_log.handle(record)
 
     def trace(self) -> None:
         visit, ended = self._visit, self._ended
