@@ -1,9 +1,13 @@
+import errno
 import hashlib
 import http.client
 import ipaddress
 import random
 import socket
 import ssl
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from cryptography import x509
@@ -14,6 +18,7 @@ from harness import Traffic, function, pool, until
 from harness.certificates import Authority
 from harness.server import send
 from hotseat.model.errors import HotseatError
+from hotseat.proxy.tls import Certificate
 
 PUBLIC = x509.DNSName("hotseat.example")
 LOCAL = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
@@ -121,6 +126,22 @@ def test_files_that_are_spoiled_leave_the_last_certificate_in_use(server, author
     assert presented(server, server.port) == last
     until(lambda: "the last certificate stays in use" in server.output)
     assert authority.issue(PUBLIC) == presented(server, server.port)
+
+
+def test_a_renewal_that_could_not_be_opened_at_first_is_taken_up(tmp_path, monkeypatch):
+    (authority := Authority(tmp_path)).issue(PUBLIC)
+    certificate = Certificate(Path(authority.options[1]), authority.key)
+    authority.issue(PUBLIC)
+
+    def is_renewed():
+        certificate.context.sni_callback(connection := SimpleNamespace(), None, None)
+        return connection.context is not certificate.context
+
+    with monkeypatch.context() as patch:
+        lack = Mock(side_effect=OSError(errno.EMFILE, "Too many open files"))
+        patch.setattr(ssl.SSLContext, "load_cert_chain", lack)
+        assert not is_renewed()
+    until(is_renewed)
 
 
 def test_commands_the_sdk_and_up_itself_know_the_state_folders_certificate(server):

@@ -6,8 +6,11 @@ import os
 import socket
 import ssl
 from pathlib import Path
+from time import monotonic
 
 from hotseat.proxy.caller import Caller
+
+_RETRY_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ class Certificate:
         """Raises Unusable."""
         self.chain, self.key = chain.absolute(), key.absolute()
         self._seen = self._stamps()
+        self._failed = self._seen, 0.0
         self.context = self._newest = self._load()
         # OpenSSL calls this for a caller that names no host, too.
         self.context.sni_callback = self._choose
@@ -31,13 +35,21 @@ class Certificate:
         self, connection: ssl.SSLSocket | ssl.SSLObject, host: object, first: object
     ) -> None:
         if (stamps := self._stamps()) != self._seen:
-            self._seen = stamps
-            try:
-                self._newest = self._load()
-                log.info("the renewed certificate %s is in use", self.chain)
-            except Unusable as error:
-                log.warning("the last certificate stays in use: %s", error)
+            self._renew(stamps)
         connection.context = self._newest
+
+    def _renew(self, stamps: list[tuple[int, int, int]]) -> None:
+        """Sound files may fail to open too, as when descriptors run out, so it is tried again."""
+        tried, at = self._failed
+        if stamps == tried and monotonic() - at < _RETRY_SECONDS:
+            return
+        try:
+            self._newest, self._seen = self._load(), stamps
+            log.info("the renewed certificate %s is in use", self.chain)
+        except Unusable as error:
+            if stamps != tried:
+                log.warning("the last certificate stays in use: %s", error)
+            self._failed = stamps, monotonic()
 
     def _stamps(self) -> list[tuple[int, int, int]]:
         try:
