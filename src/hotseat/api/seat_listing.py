@@ -32,6 +32,8 @@ _BY_TENANT, _BY_DIGEST = "0", "1"
 
 async def list_seats(plane: ControlPlane, query: Mapping[str, str]) -> dict[str, object]:
     """A seat keeps its place whether it sleeps or not, so paging meets it once."""
+    if "order" in query:
+        raise InvalidInput("seats are listed in one order only; leave out order")
     phase = _read_phase(query)
     limit = read_limit(query["limit"]) if "limit" in query else None
     await plane.live.refresh()
