@@ -94,6 +94,7 @@ def test_describe_names_the_instance_of_a_pool_a_seat_and_itself(server):
         ("get seats --tenant a\tb", 2, "control characters"),
         ("get pools --api http://a..b", 2, "not a URL"),
         ("frobnicate", 2, "No such command"),
+        ("doctr", 2, "Did you mean 'doctor'?"),
     ],
 )
 def test_a_mistake_gets_its_exit_status_and_a_cure(server, arguments, status, said):
