@@ -27,6 +27,13 @@ def test_every_operation_but_the_open_ones_refuses_a_missing_or_wrong_token(serv
     assert [item["metadata"]["generation"] for item in server.items("functions")] == before
 
 
+def test_a_call_to_a_function_is_sent_to_the_other_port_and_not_asked_for_the_token(server):
+    answer = send(server.api_port, "GET", "/fn/app/", {})
+
+    assert (answer.status, answer.error) == (404, "not-found")
+    assert "call functions on the router's" in answer.json["detail"]
+
+
 def test_the_generated_token_is_private_and_reaches_no_log_or_instance(server):
     assert re.fullmatch(r"[-\w]{40,}", server.token)
     assert stat.S_IMODE((server.state / "token").stat().st_mode) == 0o600

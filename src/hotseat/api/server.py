@@ -29,6 +29,7 @@ from hotseat.snapshots.history import Fenced, SeatExists
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 
 _DOCUMENT_PATH = f"{PREFIX}/openapi.json"
+_WRONG_PORT = "this is the admin API's port; call functions on the router's, 8080 by default"
 # The first that fits.
 _CODES: dict[type[HotseatError], ErrorCode] = {
     InvalidInput: ErrorCode.BAD_REQUEST,
@@ -84,6 +85,8 @@ async def serve_api(
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
+            if request.path.startswith("/fn/"):
+                raise Problem(ErrorCode.NOT_FOUND, _WRONG_PORT)
             if request.path not in _OPEN_PATHS:
                 request[READ_ONLY] = tokens.is_read_only(request)
             return await handler(request)
