@@ -23,6 +23,22 @@ def test_the_reference_pages_match_the_code():
         assert path.read_text() == text, "run .venv/bin/python docs/generate.py"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^-\w ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"):
+        for path, anchor in re.findall(r"\]\(([-\w./]*)(?:#([-\w]+))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+
+    assert not broken
+
+
 def test_every_option_has_a_variable():
     every_command = runpy.run_path(str(ROOT / "docs/generate.py"))["every_command"]
     for context in every_command(click.Context(hotseat)):
