@@ -16,7 +16,8 @@ def capped(tmp_path_factory):
     env = {**os.environ, "MALLOC_ARENA_MAX": "1", "TMPDIR": str(folder)}
     with subprocess.Popen(
         [sys.executable, "-m", "oversized", folder],
-        env={**env, "PYTHONPATH": str(Path(__file__).parents[1])},
+        cwd=Path(__file__).parents[1],
+        env=env,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
