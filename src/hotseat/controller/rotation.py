@@ -47,9 +47,7 @@ class Rotation:
         self._tasks.start(self._keep_time())
 
     async def close(self) -> None:
-        """Nothing is announced afterwards, which would bring this controller back into the ring."""
         await self._tasks.close()
-        self._announce = None
 
     async def report(self) -> list[KeyReport]:
         """Newest first, as of now. Retired keys follow for as long as instances rely on them."""
