@@ -272,3 +272,17 @@ def test_a_running_instances_log_is_rotated_and_outlives_it(up):
     (log,) = server.state.glob("logs/*/*.log")
     assert log.read_text() == "last words\n"
     assert b"last words" in server.start().api("GET", "/api/v1/logs?function=app").body
+
+
+def test_a_sweep_finds_the_logs_in_use_without_working_out_their_paths(logs, monkeypatch):
+    adopted, claimed, gone = map(instance, ("adopted", "claimed", "gone"))
+    logs.recover([adopted])
+    logs.claimed(claimed)
+    logs.claimed(gone)
+    logs.ended(gone)
+    write(warm := logs.unclaimed_path(Key("default", "warm")), "hello")
+    wanted = {str(path) for path in (logs.path(adopted), logs.path(claimed), warm)}
+
+    monkeypatch.delattr(SeatKey, "digest")
+
+    assert set(map(str, logs.in_use())) == wanted

@@ -381,5 +381,4 @@ class LocalInstances:
     async def _rotate_logs(self) -> None:
         rotator = Rotator()
         while True:
-            paths = self._logs.written_by(list(self._cache.values()))
-            await asyncio.sleep(await asyncio.to_thread(rotator.sweep, paths))
+            await asyncio.sleep(await asyncio.to_thread(rotator.sweep, self._logs.in_use()))

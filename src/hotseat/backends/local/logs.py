@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import re
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from pathlib import Path
 
 from hotseat.model.instances import Instance
@@ -42,6 +43,7 @@ class Logs:
         self._root = root
         self._warm = root / "warm"
         self._warm.mkdir(exist_ok=True)
+        self._claimed: dict[Key, str] = {}  # Working out a path costs more than a look at it.
         self._ended: OrderedDict[Path, int] = OrderedDict()
         self._ended_bytes = 0
 
@@ -54,23 +56,27 @@ class Logs:
     def unclaimed_path(self, key: Key) -> Path:
         return self._warm / f"{key.name}.{key.namespace}.log"
 
-    def written_by(self, instances: Iterable[Instance]) -> Iterator[Path]:
-        """Their logs, and those of the processes that they are forked from."""
-        yield from (self.path(instance) for instance in instances if instance.seat)
-        yield from self._warm.glob("*.log")
+    def in_use(self) -> Iterator[str | Path]:
+        """Those of the instances, and of the processes that they are forked from. Another thread
+        may go through it."""
+        return itertools.chain(list(self._claimed.values()), self._warm.glob("*.log"))
 
     def claimed(self, instance: Instance) -> None:
         path = self.path(instance)
+        self._claimed[instance.key] = str(path)
         with contextlib.suppress(FileNotFoundError):
             path.parent.mkdir(exist_ok=True)
             self.unclaimed_path(instance.key).rename(path)
 
     def ended(self, instance: Instance) -> None:
+        self._claimed.pop(instance.key, None)
         self._forget(self.unclaimed_path(instance.key))
         if instance.seat is not None:
             self._keep(self.path(instance))
 
-    def recover(self, living: Iterable[Instance]) -> None:
+    def recover(self, living: Collection[Instance]) -> None:
+        # First, as a full disk may cut the rest short.
+        self._claimed |= {i.key: str(self.path(i)) for i in living if i.seat}
         in_use = set()
         for instance in living:
             in_use.add(self.path(instance))
@@ -197,11 +203,11 @@ class Rotator:
         self._flooded: list[Path] = []
         self._due = 0.0
 
-    def sweep(self, paths: Iterable[Path]) -> float:
+    def sweep(self, paths: Iterable[str | Path]) -> float:
         """Returns the seconds until it is to be called again."""
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + _SWEEP_SECONDS
-            self._flooded = [path for path in paths if _size(path) > MAX_LOG_BYTES]
+            self._flooded = [Path(path) for path in paths if _size(path) > MAX_LOG_BYTES]
         for path in self._flooded:
             rotate(path)
         return _FLOOD_SECONDS if self._flooded else _SWEEP_SECONDS
@@ -257,9 +263,9 @@ def _read(path: Path, offset: int, limit: int) -> bytes:
         return b""
 
 
-def _size(path: Path) -> int:
+def _size(path: str | Path) -> int:
     try:
-        return path.stat().st_size
+        return os.stat(path).st_size
     except FileNotFoundError:
         return 0
 
