@@ -1,6 +1,7 @@
 import select
 import socket
 import time
+from collections import Counter
 
 import pytest
 from proxy.rig import CHUNKED_OK, GET, OK, post, request, sized
@@ -122,3 +123,25 @@ def test_draining_cuts_off_what_is_still_open_at_its_timeout(rig, head):
     rig.run(rig.proxy.drain(SHORT)).result(20)
     with pytest.raises(ConnectionResetError):
         caller.read()
+
+
+def test_a_tunnel_is_checked_at_every_tenth_tick(rig):
+    def counting(connections):
+        for connection in connections:
+            connection.tick = lambda now, connection=connection: ticks.update([connection])
+        return connections
+
+    ticks = Counter()
+    rig.tunnel()
+    ends = rig.inside(lambda: counting(set(rig.proxy.connections)))
+    rig.call()
+    until(lambda: len(rig.proxy.callers) == 2)
+    (plain,) = rig.inside(lambda: counting(rig.proxy.connections - ends))
+    until(lambda: ticks[plain] >= 10)
+    rig.inside(ticks.clear)
+
+    until(lambda: ticks[plain] >= 30)
+
+    seen = rig.inside(ticks.copy)
+    assert len(ends) == 2
+    assert all(abs(seen[end] - seen[plain] / 10) < 1 for end in ends)

@@ -15,6 +15,9 @@ from hotseat.proxy.tls import Certificate, TlsCaller
 
 BACKLOG = 4096
 
+# A tunnel has no deadline but a stall, and a router may hold thousands.
+_TICKS_PER_TUNNEL_CHECK = 10
+
 # A stream has no deadline, so only these probes notice that its caller has lost power.
 _KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
@@ -46,6 +49,8 @@ class Proxy:
         self.splicer = Splicer()
         self.draining = False
         self._drained = asyncio.Event()
+        self._ticks = 0
+        self._tunnels: set[Connection | None] = set()  # both ends, as of their last check
 
     async def start(self, listener: socket.socket, tls: Certificate | None = None) -> None:
         # Accepted sockets inherit these.
@@ -87,5 +92,12 @@ class Proxy:
         # One sweep serves every timeout: a timer for each request would cost more than parsing it.
         self._timer = asyncio.get_running_loop().call_later(self.timeouts.tick, self._tick)
         now = time.monotonic()
-        for connection in list(self.connections):
+        self._ticks += 1
+        if self.draining or self._ticks % _TICKS_PER_TUNNEL_CHECK == 0:
+            due = list(self.connections)
+            exchanges = [e for c in self.callers if (e := c.exchange) is not None and e.tunnel]
+            self._tunnels = {end for e in exchanges for end in (e.caller, e.connection)}
+        else:
+            due = list(self.connections - self._tunnels)
+        for connection in due:
             connection.tick(now)

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Timeouts:
-    """Seconds that a caller may take. Each is checked once per `tick`, and never ends early."""
+    """Seconds that a caller may take. Each is checked once per `tick`, or per ten in a tunnel, and
+    never ends early."""
 
     head: float = 10  # to send a request's head, from its first byte
     idle: float = 75  # between requests
