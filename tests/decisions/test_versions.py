@@ -1,7 +1,17 @@
+from types import SimpleNamespace
+
 from hypothesis import given, strategies as st
 from msgspec.structs import replace
 
-from hotseat.decisions.versions import function_version, pool_version, with_newest, with_started
+from hotseat.decisions.versions import (
+    Option,
+    can_improve,
+    function_version,
+    improvements,
+    pool_version,
+    with_newest,
+    with_started,
+)
 from hotseat.model.resources import (
     Code,
     Function,
@@ -50,3 +60,17 @@ def test_the_last_version_that_started_is_always_kept_and_few_others(edits):
         assert [v.revision for v in versions if v.started] == (
             [last_started] if last_started else []
         )
+
+
+REVISIONS = st.tuples(st.sampled_from("abc"), st.sampled_from("xy"))
+
+
+@given(REVISIONS, st.lists(REVISIONS, max_size=3))
+def test_its_revisions_alone_tell_whether_an_instance_has_improvements(own, offered):
+    options = [
+        Option(FunctionVersion(revision=revision, program=Program(pool="p")), of_pool, 0, False)
+        for revision, of_pool in offered
+    ]
+    claim = SimpleNamespace(revision=own[0], terms=None)
+    instance = SimpleNamespace(claim=claim, pool_revision=own[1])
+    assert can_improve(*own, options) == bool(improvements(instance, options))

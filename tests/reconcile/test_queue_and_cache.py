@@ -75,3 +75,24 @@ def test_a_listener_hears_what_is_there_and_then_sees_indexes_that_are_current()
 
     assert heard == [(None, 1, [], [1]), (1, 2, [2], []), (None, -1, [2], []), (2, None, [], [])]
     assert parity.groups() == []
+
+
+def test_a_census_counts_each_groups_sorts_and_looks_only_at_what_changed():
+    cache, looked_at = Cache(), []
+
+    def place_of(word):
+        looked_at.append(word)
+        return (word[0], len(word)) if word else None
+
+    for key, word in enumerate(["an", "at", "ant", "be", ""]):
+        cache.put(key, word)
+    census = cache.census(place_of)
+    assert (census["a"], census["b"], census["c"]) == ({2: 2, 3: 1}, {2: 1}, {})
+
+    looked_at.clear()
+    cache.put(0, "as")
+    cache.put(2, "cat")
+    cache.remove(3)
+
+    assert (census["a"], census["b"], census["c"]) == ({2: 2}, {}, {3: 1})
+    assert sorted(looked_at) == ["an", "ant", "as", "be", "cat"]

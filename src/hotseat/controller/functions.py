@@ -13,10 +13,10 @@ from hotseat.controller.seat_book import SeatBook
 from hotseat.controller.world import World
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.decisions.routes import RouteTable
-from hotseat.decisions.versions import improvements
+from hotseat.decisions.versions import can_improve
 from hotseat.model.implied import is_implied
 from hotseat.model.instances import Instance, Phase
-from hotseat.model.keys import Key
+from hotseat.model.keys import Key, SeatKey
 from hotseat.model.resources import (
     Auth,
     Function,
@@ -29,7 +29,7 @@ from hotseat.model.values import now
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import Policy
 
-# A status costs a pass over the function's instances, which each claim must not pay for.
+# A status is a write, which each claim must not pay for.
 _STATUS_DELAY_SECONDS = 0.1
 _CATCH_UP_SECONDS = 10
 _REPORTED_BY_NOBODY_ELSE = ("PoolNotFound", "WrongForPool", "CodeUnavailable", "RouteConflict")
@@ -45,6 +45,8 @@ class Functions:
         self._mesh = mesh
         self._routes = RouteTable()
         self._on_pool = world.functions.index(lambda function: function.pool)
+        self._serving_seats = world.instances.census(_serving_seat)
+        self._revisions = world.instances.census(_revisions)
         self._changed = asyncio.Event()
         self._queue = world.work_queue("function", self._reconcile)
 
@@ -139,7 +141,7 @@ class Functions:
         status = FunctionStatus(
             observed_generation=function.metadata.generation,
             conditions=conditions({"Ready": verdict}, function.status.conditions, now()),
-            seats=len({i.seat for i in self._world.of_function[key] if i.alive_in(Phase.SERVING)}),
+            seats=len(self._serving_seats[key]),
             versions=self._rollouts.versions(key),
         )
         if status != function.status:
@@ -154,11 +156,7 @@ class Functions:
         if verdict := rollouts.pending(key) or rollouts.obstacle(key, newest):
             return verdict
         options = rollouts.options(key, {})
-        stale = sum(
-            i.alive_in(Phase.CLAIMED, Phase.SERVING) and bool(improvements(i, options))
-            for i in self._world.of_function[key]
-            if not i.ticket
-        )
+        stale = sum(n for on, n in self._revisions[key].items() if can_improve(*on, options))
         if restarting := sum(seat.restarting for seat in self._book.of(key).values()):
             stale += restarting
             self._options_changed(key)
@@ -176,6 +174,19 @@ class Functions:
                 message = f'the older function "{rival}" has the route {where}; change one of them'
                 return Verdict(False, "RouteConflict", message)
         return Verdict(True, "Ready", rollouts.on_old_pool(key))
+
+
+def _serving_seat(instance: Instance) -> tuple[Key, SeatKey] | None:
+    seat = instance.seat
+    return (seat.function, seat) if seat and instance.alive_in(Phase.SERVING) else None
+
+
+def _revisions(instance: Instance) -> tuple[Key, tuple[str, str]] | None:
+    """Its function's and its pool's, if it would be replaced for being behind."""
+    claim = instance.claim
+    if claim is None or claim.ticket or not instance.alive_in(Phase.CLAIMED, Phase.SERVING):
+        return None
+    return claim.seat.function, (claim.revision, instance.pool_revision)
 
 
 def _policy(function: Function, pool: Pool | None) -> Policy:

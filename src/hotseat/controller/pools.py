@@ -262,8 +262,7 @@ class Pools:
             supply.failures = {r: f for r, f in supply.failures.items() if r in wanted}
             supply.backoffs = {r: b for r, b in supply.backoffs.items() if r in wanted}
         # A fork parent outlives its children, to tell how each ended.
-        in_use = {revision for of, revision in world.of_revision.groups() if of == key}
-        await world.backend.prune(key, wanted | in_use)
+        await world.backend.prune(key, wanted.union(world.revisions_in[key]))
 
     def _announce(self, key: Key) -> None:
         if supply := self._supplies.get(key):

@@ -52,6 +52,7 @@ class Rollouts:
         self._pools = pools
         self._mesh = mesh
         self._rollouts: dict[Key, _Rollout] = {}
+        self._in_namespace = world.functions.index(lambda function: function.metadata.namespace)
         self._tasks = Tasks()
 
     def start(self) -> None:
@@ -239,9 +240,10 @@ class Rollouts:
         self._announce(key)
 
     def _pool_changed(self, pool: Key) -> None:
-        for key, rollout in self._rollouts.items():
-            if any(Key(key.namespace, v.program.pool) == pool for v in rollout.versions):
-                self._announce(key)
+        for function in self._in_namespace[pool.namespace]:
+            rollout = self._rollouts.get(function.key)
+            if rollout and any(v.program.pool == pool.name for v in rollout.versions):
+                self._announce(function.key)
 
     def _announce(self, key: Key) -> None:
         for listener in self.on_change:

@@ -100,7 +100,7 @@ class World:
         self.instances = backend.watch()
         self.in_pool = self.instances.index(lambda i: i.pool)
         self.in_phase = self.instances.index(lambda i: (i.pool, i.phase))
-        self.of_revision = self.instances.index(lambda i: (i.pool, i.pool_revision))
+        self.revisions_in = self.instances.census(lambda i: (i.pool, i.pool_revision))
         self.of_seat = self.instances.index(lambda i: i.seat)
         self.of_function = self.instances.index(lambda i: i.seat and i.seat.function)
         self.tenures = store.tenures()

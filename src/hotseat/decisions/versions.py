@@ -86,6 +86,14 @@ def improvements(instance: Instance, options: Sequence[Option]) -> Sequence[Opti
     return options[: at + old_pool]
 
 
+def can_improve(revision: str, pool_revision: str, options: Sequence[Option]) -> bool:
+    """Whether the instances of these revisions have `improvements`, terms aside."""
+    return any(
+        (best.version.revision, best.pool_revision) != (revision, pool_revision)
+        for best in options[:1]
+    )
+
+
 def for_waiting(options: Sequence[Option], now: float) -> Option | None:
     """Someone waits: take the newest version that is likely to start."""
     ready = [option for option in options if option.not_before <= now]

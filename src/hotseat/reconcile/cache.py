@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 G = TypeVar("G", bound=Hashable)
+S = TypeVar("S", bound=Hashable)
 
 
 class Cache(Mapping[K, V]):
@@ -41,6 +42,14 @@ class Cache(Mapping[K, V]):
         for key, value in self._items.items():
             index.update(key, None, value)
         return index
+
+    def census(self, place_of: Callable[[V], tuple[G, S] | None]) -> "Census[G, S, V]":
+        """Count the values by group and sort, leaving out those whose place is None."""
+        census: Census[G, S, V] = Census(place_of)
+        self._indexers.append(census.update)
+        for key, value in self._items.items():
+            census.update(key, None, value)
+        return census
 
     def put(self, key: K, value: V) -> None:
         old = self._items.get(key)
@@ -82,3 +91,26 @@ class Index(Generic[G, K, V]):
                 del self._groups[left]
         if new is not None and joined is not None:
             self._groups.setdefault(joined, {})[key] = new
+
+
+class Census(Generic[G, S, V]):
+    """Answers for a group without a pass over its members."""
+
+    def __init__(self, place_of: Callable[[V], tuple[G, S] | None]) -> None:
+        self._place_of = place_of
+        self._groups: dict[G, dict[S, int]] = {}
+
+    def __getitem__(self, group: G) -> Mapping[S, int]:
+        """How many members it has of each sort, none of them 0. It is no copy."""
+        return self._groups.get(group, {})
+
+    def update(self, key: Hashable, old: V | None, new: V | None) -> None:
+        for value, step in ((new, 1), (old, -1)):
+            if value is not None and (place := self._place_of(value)):
+                group, sort = place
+                counts = self._groups.setdefault(group, {})
+                counts[sort] = counts.get(sort, 0) + step
+                if not counts[sort]:
+                    del counts[sort]
+                if not counts:
+                    del self._groups[group]
