@@ -14,7 +14,7 @@ import psutil
 from benchmarks import report
 from benchmarks.errors import CannotMeasure
 from benchmarks.figures import Figure, Run
-from benchmarks.parts import PARTS
+from benchmarks.parts import ONLY_WHEN_NAMED, PARTS
 from benchmarks.peers import Peers
 from benchmarks.processes import INTERRUPTS
 
@@ -28,7 +28,7 @@ _FAILURES = (
 )
 
 
-@click.command(epilog=f"\b\nParts: {', '.join(PARTS)}")
+@click.command(epilog=f"Parts: {', '.join(PARTS)}. The long ones: {', '.join(ONLY_WHEN_NAMED)}.")
 @click.argument("parts", metavar="[PART]...", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--quick", is_flag=True, help="Fewer and shorter rounds.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
@@ -37,8 +37,15 @@ _FAILURES = (
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The calls that the idling part replays.",
 )
-def main(parts: tuple[str, ...], quick: bool, as_json: bool, trace: Path | None) -> None:
-    """Measure Hotseat beside nginx, Traefik and uvicorn; by default every part.
+@click.option(
+    "--minutes",
+    type=click.FloatRange(0, 24 * 60, min_open=True),
+    help="How long the churn part runs. Default: 30.",
+)
+def main(
+    parts: tuple[str, ...], quick: bool, as_json: bool, trace: Path | None, minutes: float | None
+) -> None:
+    """Measure Hotseat beside nginx, Traefik and uvicorn; by default all but the long parts.
 
     Exits with 1 if something could not be measured. A missed target is only reported.
     """
@@ -51,19 +58,21 @@ def main(parts: tuple[str, ...], quick: bool, as_json: bool, trace: Path | None)
     peers = Peers(_CACHE)
     results: dict[str, list[Figure]] = {}
     try:
-        for part in dict.fromkeys(parts or PARTS):
-            results[part] = _measure(part, peers, quick, trace)
+        for part in dict.fromkeys(parts or (name for name in PARTS if name not in ONLY_WHEN_NAMED)):
+            results[part] = _measure(part, peers, quick, trace, minutes)
     finally:
         if results:
             render = report.as_json if as_json else report.as_table
             click.echo(render(results, peers.versions, quick))
 
 
-def _measure(part: str, peers: Peers, quick: bool, trace: Path | None) -> list[Figure]:
+def _measure(
+    part: str, peers: Peers, quick: bool, trace: Path | None, minutes: float | None
+) -> list[Figure]:
     click.echo(f"measuring {part}", err=True)
     with tempfile.TemporaryDirectory(prefix="hotseat-bench-") as folder:
         try:
-            return PARTS[part](Run(Path(folder), peers, quick, trace))
+            return PARTS[part](Run(Path(folder), peers, quick, trace, minutes))
         except _FAILURES as error:
             raise click.ClickException(f"{part}: {str(error) or repr(error)}") from None
 

@@ -19,8 +19,8 @@ class Answer:
     body: bytes
 
 
-def addressed(tenant: str) -> dict[str, str]:
-    return {"X-Hotseat-Function": FUNCTION, "X-Hotseat-Tenant": tenant}
+def addressed(tenant: str, function: str = FUNCTION) -> dict[str, str]:
+    return {"X-Hotseat-Function": function, "X-Hotseat-Tenant": tenant}
 
 
 def connect(port: int) -> contextlib.closing[http.client.HTTPConnection]:

@@ -19,6 +19,7 @@ class Run:
     peers: Peers
     quick: bool
     trace: Path | None = None
+    minutes: float | None = None
 
 
 @dataclass(frozen=True)

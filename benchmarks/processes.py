@@ -34,16 +34,20 @@ class Child:
     def output(self) -> str:
         return self.log.read_text(errors="replace")[-4000:]
 
-    def until(self, what: str, condition: Callable[[], T | None], pause: float = 0.01) -> T:
+    def until(
+        self,
+        what: str,
+        condition: Callable[[], T | None],
+        pause: float = 0.01,
+        seconds: int = _WAIT_SECONDS,
+    ) -> T:
         """The first true value of `condition()`, so long as this process lives."""
-        deadline = time.monotonic() + _WAIT_SECONDS
+        deadline = time.monotonic() + seconds
         while not (value := condition()):
             if self.process.poll() is not None:
                 raise CannotMeasure(f"{self.name} ended before {what}:\n{self.output}")
             if time.monotonic() > deadline:
-                raise CannotMeasure(
-                    f"{self.name}: waited {_WAIT_SECONDS} s for {what}:\n{self.output}"
-                )
+                raise CannotMeasure(f"{self.name}: waited {seconds} s for {what}:\n{self.output}")
             time.sleep(pause)
         return value
 
@@ -97,8 +101,9 @@ def free_port() -> int:
 
 
 def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
-    """User and system time so far, of all threads."""
-    return sum(times.user + times.system for times in (p.cpu_times() for p in processes))
+    """User and system time so far, of all threads. /proc has it only in steps of 10 ms."""
+    # What clock_getcpuclockid(3) gives for a pid, which Python does not wrap.
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
 
 
 def split_cores() -> tuple[set[int], set[int]]:

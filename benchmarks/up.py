@@ -16,7 +16,7 @@ from benchmarks.calling import FUNCTION, connect, get, get_if_ok
 from benchmarks.errors import CannotMeasure
 from benchmarks.processes import HOST, Child, clean_env, free_port, running, uninterrupted
 
-_HOTSEAT = (sys.executable, "-m", "hotseat")
+HOTSEAT = (sys.executable, "-m", "hotseat")
 _PAGE = 500
 
 
@@ -46,9 +46,11 @@ class Up:
         return routers[0]
 
     def instances(self, phase: str) -> list[dict[str, Any]]:
-        path = f"/api/v1/instances?limit={_PAGE}"
-        answer = get(self.api_port, path, self._authorization())
-        return [item for item in json.loads(answer.body)["items"] if item["phase"] == phase]
+        items = self.read(f"instances?limit={_PAGE}")["items"]
+        return [item for item in items if item["phase"] == phase]
+
+    def read(self, path: str) -> Any:
+        return json.loads(get(self.api_port, f"/api/v1/{path}", self._authorization()).body)
 
     def ask(self, method: str, path: str, tenant: str) -> bytes:
         """Call the admin API about a seat."""
@@ -74,7 +76,14 @@ class Up:
 
     def await_warm(self, count: int) -> None:
         self.child.until("being ready", lambda: get_if_ok(self.api_port, "/readyz", {}))
-        self.child.until(f"{count} warm instances", lambda: len(self.instances("Warm")) >= count)
+        self.child.until(f"{count} warm instances", lambda: self.read("overview")["warm"] >= count)
+
+
+def resource(
+    kind: str, name: str, spec: Mapping[str, object], namespace: str = "default"
+) -> dict[str, object]:
+    metadata = {"name": name, "namespace": namespace}
+    return {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
 @contextlib.contextmanager
@@ -88,15 +97,12 @@ def hotseat_up(
 ) -> Iterator[Up]:
     """Yields as soon as it is spawned. `pool` and `function` are the two resources' specs."""
     function = {"pool": pool_name, "idleTimeout": "never", "scale": {"max": 1}, **function}
-    resources = [
-        {"apiVersion": "hotseat.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-        for kind, name, spec in (("Pool", pool_name, pool), ("Function", FUNCTION, function))
-    ]
+    resources = resource("Pool", pool_name, pool), resource("Function", FUNCTION, function)
     (folder / "hotseat.yaml").write_text("\n---\n".join(map(json.dumps, resources)))
     port = api_port = free_port()
     while api_port == port:
         api_port = free_port()
-    command = [*_HOTSEAT, "up", "--host", HOST, "--port", str(port), "--api-port", str(api_port)]
+    command = [*HOTSEAT, "up", "--host", HOST, "--port", str(port), "--api-port", str(api_port)]
     command += ["--workers", str(workers), "--shutdown-timeout", "2s", *more]
     child = None
     spawned_at = time.perf_counter()
@@ -107,6 +113,4 @@ def hotseat_up(
         # Instances outlive an `up` that did not stop by itself.
         if child and child.process.returncode != 0:
             with uninterrupted():
-                subprocess.run(
-                    [*_HOTSEAT, "down"], cwd=folder, env=clean_env(), capture_output=True
-                )
+                subprocess.run([*HOTSEAT, "down"], cwd=folder, env=clean_env(), capture_output=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from benchmarks.figures import Figure, Run
 from benchmarks.parts import (
+    churn,
     claims,
     first_command,
     first_response,
@@ -11,6 +12,10 @@ from benchmarks.parts import (
     groups,
     idling,
     large_response,
+    many_pods,
+    many_seats,
+    many_sleepers,
+    many_sockets,
     memory,
     newcomer,
     scraping,
@@ -22,6 +27,13 @@ from benchmarks.parts import (
     warm_request,
 )
 
+ONLY_WHEN_NAMED: dict[str, Callable[[Run], list[Figure]]] = {
+    "many-seats": many_seats.measure,
+    "many-pods": many_pods.measure,
+    "many-sleepers": many_sleepers.measure,
+    "many-sockets": many_sockets.measure,
+    "churn": churn.measure,
+}
 PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "warm-request": warm_request.measure,
     "scraping": scraping.measure,
@@ -39,4 +51,5 @@ PARTS: dict[str, Callable[[Run], list[Figure]]] = {
     "groups": groups.measure,
     "first-command": first_command.measure,
     "memory": memory.measure,
+    **ONLY_WHEN_NAMED,
 }
