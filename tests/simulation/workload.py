@@ -1,0 +1,135 @@
+"""What one run's users declare and do."""
+
+import asyncio
+
+from hotseat.backends.kubernetes.objects import address_of
+from hotseat.model.keys import Key
+from hotseat.model.resources import Function, Hibernation, Pool
+from simulation import callers
+from simulation.callers import BYSTANDER, STEADY, seat_of
+from simulation.world import SLOW_TENANT
+
+_KINDS = {
+    "stateless": {"scale": {"max": 3, "targetInFlight": 2}},
+    "limited": {"scale": {"max": 2}},
+    "oneshot": {"oneshot": True, "scale": {"max": 2}},
+    "counter": {"state": "workspace"},
+}
+_TIMES = {"timeout": "40s", "drainTimeout": "90s", "queue": {"timeout": "10s", "size": 6}}
+
+
+class Workload:
+    """Its functions share one pool. The steady seat and the bystanders have another."""
+
+    def __init__(self, world):
+        self._world, self._dice = world, world.dice
+        dice = world.dice
+        self._hosted = dice.random() < 0.6
+        self._kinds = dice.sample([*_KINDS], dice.randint(1, 2))
+        if "counter" not in self._kinds and dice.random() < 0.4:
+            self._kinds[0] = "counter"
+        self._tenants = ["a", "b", "c", SLOW_TENANT][: dice.randint(1, 4)]
+        self._held = False
+
+    def declare(self):
+        dice, world = self._dice, self._world
+        scarce = dice.random() < 0.35
+        pool = {"warm": {"min": dice.randint(0, 2)}, "startTimeout": "20s"}
+        pool["maxInstances"] = dice.randint(2, 3) if scarce else 12
+        pool |= {} if self._hosted else {"runtime": "http", "image": "app", "command": ["app"]}
+        world.counts.update(["runs: scarce pool"] * scarce + ["runs: no gate"] * (not self._hosted))
+        self._create(Pool, "shared", pool)
+        self._create(Pool, "own", {"warm": {"min": 0}})
+        code = {"code": {"inline": "app = None"}}
+        for name, idle in ((STEADY.function.name, "never"), (BYSTANDER, "1s")):
+            self._create(Function, name, {"pool": "own", "idleTimeout": idle, **code})
+        for kind in self._kinds:
+            spec = {"pool": "shared", **_KINDS[kind], **_TIMES, **(code if self._hosted else {})}
+            if kind != "oneshot":
+                spec["idleTimeout"] = dice.choice(("500ms", "2s", "5s"))
+            if kind == "limited" or (kind == "counter" and dice.random() < 0.3):
+                spec["concurrency"] = dice.randint(1, 2)
+            if kind == "counter":
+                spec["snapshots"] = {"every": dice.choice(("2s", "5m")), "keep": dice.randint(1, 2)}
+            self._create(Function, kind, spec)
+            world.count(f"runs: {kind}")
+
+    @property
+    def seats(self):
+        return [seat_of(kind, tenant) for kind in self._kinds for tenant in self._tenants]
+
+    async def run(self, seconds, *, with_bystanders):
+        deeds = [self._burst] * 8 + [self._ask_steady] * 2 + [self._roll_out]
+        deeds += [self._command] * 4 + [self._hold] if "counter" in self._kinds else []
+        deeds += [self._ask_bystander] * 3 if with_bystanders else []
+        async with asyncio.TaskGroup() as group:
+            for _ in range(self._dice.randint(10, 22)):
+                delay = self._dice.uniform(0, seconds)
+                group.create_task(self._later(delay, self._dice.choice(deeds)))
+
+    def tidy_up(self):
+        """Lift the hold, and mend a version that is broken."""
+        if self._held:
+            self._call("delete", Hibernation, "hold")
+        for kind in self._kinds:
+            if "BROKEN" in self._world.functions[kind].get("env", {}):
+                self._set_env(Function, kind, "VERSION")
+
+    async def _later(self, seconds, deed):
+        await asyncio.sleep(seconds)
+        await deed()
+
+    async def _burst(self):
+        dice = self._dice
+
+        async def one(seat):
+            await asyncio.sleep(dice.choice((0, 0.02, 1)) * dice.random())
+            seconds = dice.choices((0.01, 0.5, 3, 30), (50, 35, 14, 1))[0] * dice.uniform(0.5, 1)
+            patience = dice.uniform(0, 1) if dice.random() < 0.08 else None
+            await callers.send(self._world, seat, seconds, patience=patience)
+
+        seats = dice.choices(self.seats, k=2)
+        await asyncio.gather(*(one(dice.choice(seats)) for _ in range(dice.randint(1, 5))))
+
+    async def _ask_steady(self):
+        await callers.send(self._world, STEADY)
+
+    async def _ask_bystander(self):
+        await callers.send(self._world, seat_of(BYSTANDER, str(next(self._world.numbers))))
+
+    async def _command(self):
+        verb = self._dice.choice(("hibernate", "hibernate", "wake", "save"))
+        callers.command(self._world, verb, seat_of("counter", self._dice.choice(self._tenants)))
+
+    async def _hold(self):
+        self._held = not self._held
+        self._world.note(f"counter/a is {'held' if self._held else 'no longer held'}")
+        if self._held:
+            self._create(Hibernation, "hold", {"seat": {"function": "counter", "tenant": "a"}})
+            self._world.count("holds")
+        else:
+            self._call("delete", Hibernation, "hold")
+
+    async def _roll_out(self):
+        if self._hosted and self._dice.random() < 0.7:
+            variable = self._dice.choice(("VERSION", "VERSION", "BROKEN"))
+            self._set_env(Function, self._dice.choice(self._kinds), variable)
+        else:
+            self._set_env(Pool, "shared", "VERSION")
+
+    def _set_env(self, kind, name, variable):
+        env = {variable: str(next(self._world.numbers))}
+        self._world.note(f"{kind.__name__} {name} gets {env}")
+        self._world.count("rollouts")
+        self._call("patch", kind, name, [{"op": "add", "path": "/spec/env", "value": env}])
+        if kind is Function:
+            self._world.functions[name]["env"] = env
+
+    def _create(self, kind, name, spec):
+        if kind is Function:
+            self._world.functions[name] = spec
+        self._world.note(f"{kind.__name__} {name}: {spec}")
+        self._call("create", kind, name, {"metadata": {"name": name}, "spec": spec})
+
+    def _call(self, verb, kind, name, body=None):
+        self._world.api.call(verb, address_of(kind).at(Key("default", name)), body)
