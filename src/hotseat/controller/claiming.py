@@ -54,6 +54,12 @@ class Attempt:
         return self.candidate is None
 
     @property
+    def leaves_line(self) -> bool:
+        """Whether it waited and is being given up. A claim begun meanwhile would be ranked behind
+        it, and so be the next to begin anew, without end."""
+        return self.waits and self.task is not None and bool(self.task.cancelling())
+
+    @property
     def pool(self) -> Key:
         return Key(self.seat.function.namespace, self.option.version.program.pool)
 

@@ -30,25 +30,24 @@ class Oneshots:
                 or self._starter.is_in_vain(attempt, options, waiting=True, idle=False)
             ):
                 attempt.cancel()
-        self._rerank(seat)
-        provided = {attempt.ticket for attempt in seat.attempts if attempt.ticket}
+        waiters = [attempt for attempt in seat.attempts if attempt.ticket and attempt.waits]
+        placed = {a.ticket for a in seat.attempts if a.ticket and not a.waits}
         for instance in self._world.of_seat[seat.key]:
             if instance.ticket and instance.alive_in(Phase.CLAIMED, Phase.SERVING):
-                provided.add(instance.ticket)
+                placed.add(instance.ticket)
+        # A claim moves up the pool's line as the requests before it end, by beginning anew.
+        if waiters and min(attempt.rank for attempt in waiters) > len(placed):
+            for attempt in waiters:
+                attempt.cancel()
+        if any(attempt.leaves_line for attempt in seat.attempts):
+            return
+        provided = placed | {attempt.ticket for attempt in waiters if attempt.ticket}
         room = max(0, function.spec.scale.max - len(provided))
         due = [ticket for ticket in mine if ticket not in provided][:room]
         for rank, ticket in enumerate(due, start=len(provided)):
             own = with_terms(options, self._mesh.loads.terms_of(seat.key, ticket))
             if not self._starter.serve_the_waiting(seat, function, own, ticket, rank):
                 break
-
-    def _rerank(self, seat: SeatState) -> None:
-        """A claim moves up the pool's line as the requests before it end, by beginning anew."""
-        waiting = [attempt for attempt in seat.attempts if attempt.ticket and attempt.waits]
-        held = sum(i.alive_in(Phase.CLAIMED, Phase.SERVING) for i in self._world.of_seat[seat.key])
-        if waiting and min(attempt.rank for attempt in waiting) > held:
-            for attempt in waiting:
-                attempt.cancel()
 
     async def clear_the_used(self, seat: SeatState) -> None:
         mesh = self._mesh

@@ -82,6 +82,8 @@ class Scaler:
         seat.growing_to = min(seat.growing_to, size.keeps)
         if function.spec.stateful or wanted <= have or not (have or seat.lost_instance):
             return
+        if any(attempt.leaves_line for attempt in seat.attempts):
+            return
         option = self._starter.is_due(seat, options) and versions.for_waiting(options, monotonic())
         if not option:
             return
