@@ -1,4 +1,4 @@
-"""Every test here runs against both backends."""
+"""Every test here runs against both backends, and against the simulation's API server."""
 
 import asyncio
 import contextlib
@@ -14,6 +14,7 @@ from harness.kubelet import Kubelet
 from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.keys import Key
+from simulation.contract import simulated_place
 
 
 @dataclass
@@ -45,8 +46,13 @@ def anyio_backend():
     return "asyncio", {"use_uvloop": True}
 
 
-@pytest.fixture(params=["local", pytest.param("kubernetes", marks=pytest.mark.timeout(600))])
-def place(request, tmp_path):
+@pytest.fixture(
+    params=["local", "simulated", pytest.param("kubernetes", marks=pytest.mark.timeout(600))]
+)
+def place(request, tmp_path, monkeypatch):
+    if request.param == "simulated":
+        yield simulated_place(monkeypatch)
+        return
     if request.param == "local":
         folder = StateFolder(tmp_path / "state")
         with folder.hold():

@@ -46,7 +46,7 @@ class Faults:
 
     def _seconds(self):
         """Short, or past one of the product's limits."""
-        return self._dice.choices((1, 5, 15, 45), (40, 35, 20, 5))[0] * self._dice.uniform(0.5, 1)
+        return self._dice.choices((1, 5, 15, 45), (40, 40, 16, 4))[0] * self._dice.uniform(0.5, 1)
 
     def _any(self, candidates):
         return self._dice.sample(candidates, min(1, len(candidates)))

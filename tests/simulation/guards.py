@@ -36,13 +36,15 @@ def reservation():
 
 
 def claim_precondition():
-    """A claim does not carry the version of the pod that was read."""
+    """A claim is written whatever has become of the pod, and whoever has written to it."""
     write = Informer.write
 
-    def unconditional(informer, verb, address, body, *rest):
-        if verb == "apply":
-            del body["metadata"]["resourceVersion"]
-        return write(informer, verb, address, body, *rest)
+    async def unconditional(informer, verb, address, body, *rest):
+        if verb != "apply":
+            return await write(informer, verb, address, body, *rest)
+        del body["metadata"]["resourceVersion"]
+        answer = await informer._client.call(verb, address, body, query={"force": "true"})
+        return informer.learn(answer)
 
     _replace(Informer, "write", unconditional)
 

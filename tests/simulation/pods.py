@@ -22,6 +22,11 @@ def report(api, key, status):
         api.call("patch", PODS.at(key), [{"op": "add", "path": "/status", "value": status}])
 
 
+def remove(api, key, grace_seconds=0):
+    with contextlib.suppress(Refused):
+        api.call("delete", PODS.at(key), {"gracePeriodSeconds": grace_seconds})
+
+
 def status_of(host, *, ready=True, killed=False, restarts=0):
     state = {"terminated": {"exitCode": 128 + signal.SIGKILL}} if killed else {}
     condition = {"type": "Ready", "status": str(ready and not killed)}
@@ -97,7 +102,7 @@ class Pod:
         await self._reach_api()
         await self._stop(grace_seconds)
         await self._reach_api()
-        self.remove()
+        remove(self.world.api, self.key)
 
     async def _stop(self, grace_seconds):
         """First the app, then its sidecar."""
@@ -123,13 +128,6 @@ class Pod:
             self.world.free_address(self.host)
             self.world.states.ended(self)
 
-    def remove(self):
-        self.delete(gracePeriodSeconds=0)
-
-    def delete(self, **options):
-        with contextlib.suppress(Refused):
-            self.world.api.call("delete", PODS.at(self.key), options)
-
     # What faults do.
 
     def kill_app(self):
@@ -153,7 +151,7 @@ class Pod:
 
     def evict(self):
         self.harm = "it was evicted"
-        self.delete()
+        remove(self.world.api, self.key, _GRACE_SECONDS)
 
     async def lose_node(self, seconds):
         """It stays in the API server until an operator forces its deletion."""
@@ -162,7 +160,7 @@ class Pod:
         self.world.network.cut(seconds, self.host)
         self._power_off(silently=True)
         await self._fall_silent(seconds)
-        self.remove()
+        remove(self.world.api, self.key)
 
     async def cut_off(self, seconds):
         """It runs on, unseen."""

@@ -85,9 +85,9 @@ class Promises:
         if world.loop.now >= since + Duration(spec.get("drainTimeout", "5m")).seconds - 1:
             return
         for request, connection in pod.app.running.items():
-            if request.open and request.began_at < since and not connection.is_closing():
-                if request.router.process.alive and not self._cannot_be_known(pod, spec):
-                    self._fail(7, f"{pod.name} is released under {request}")
+            awaited = request.open and request.router.process.alive and not connection.is_closing()
+            if awaited and request.began_at < since and not self._cannot_be_known(pod, spec):
+                self._fail(7, f"{pod.name} is released under {request}")
 
     def _cannot_be_known(self, pod, spec):
         """The documented limit: no gate to ask, and a router that has been given up on."""

@@ -29,7 +29,7 @@ SERVICE = "controllers"
 ROUTER_PORT = 80
 _LINK_PORT = 8082
 _LINK_KEY = b"simulated"
-_SIGNER = SimpleNamespace(secret_for=lambda _: b"")
+_KEYS = SimpleNamespace(trusted_by=lambda _: SimpleNamespace(secret_for=lambda _: b""))
 _SITE = vault.RegistrySite("registry.invalid/hotseat")
 _WORKERS = 4
 
@@ -94,7 +94,7 @@ class Replica:
                 backend.open_backend(settings)
             )
             snapshots = vault.Vault(store, _SITE)
-            keeper = pod_keeper.PodKeeper(_SIGNER, snapshots)
+            keeper = pod_keeper.PodKeeper(_KEYS, snapshots)
             stack.push_async_callback(keeper.close)
             instances.prepare_agent = keeper.refresh
             keeper.remind_the_draining(instances.watch())
@@ -105,7 +105,7 @@ class Replica:
                 in_touch=members.in_touch,
             )
             self.world.promises.observe(self.name, instances, keeper)
-            agents = PodAgents(_SIGNER, None, instances.docker_config)
+            agents = PodAgents(_KEYS, None, instances.docker_config)
             world = World(store, instances, agents, _TRAITS, keeper=keeper, vault=snapshots)
             controller = self.controller = Controller(world, mesh, _WORKERS)
             controller.start()

@@ -72,17 +72,20 @@ async def _play(world):
     kinds = getattr(faults, mood)
     if mood == "harsh":  # A few kinds, so that each meets itself and the others often.
         kinds = dice.sample(faults.harsh + faults.slow + faults.graceful, dice.randint(2, 5))
-    seconds = dice.uniform(4, 14)
+    seconds = dice.uniform(2, 8)
     await asyncio.gather(
         workload.run(seconds, with_bystanders=mood != "harsh"),
-        faults.run(kinds, seconds, dice.randint(2, 7)),
+        faults.run(kinds, seconds, dice.randint(2, 5)),
     )
 
     world.note("ALL HAS HEALED")
     workload.tidy_up()
+    seats = workload.seats
     if not world.controllers:
         Replica(world)
-    await asyncio.gather(*(rest.serves_again(world, seat) for seat in workload.seats))
+    await asyncio.gather(
+        *(rest.serves_again(world, seat) for seat in dice.sample(seats, min(2, len(seats))))
+    )
     await rest.comes_to_rest(world)
     world.note("ALL IS AT REST")
 

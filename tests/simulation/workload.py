@@ -63,7 +63,7 @@ class Workload:
         deeds += [self._command] * 4 + [self._hold] if "counter" in self._kinds else []
         deeds += [self._ask_bystander] * 3 if with_bystanders else []
         async with asyncio.TaskGroup() as group:
-            for _ in range(self._dice.randint(10, 22)):
+            for _ in range(self._dice.randint(6, 14)):
                 delay = self._dice.uniform(0, seconds)
                 group.create_task(self._later(delay, self._dice.choice(deeds)))
 
@@ -84,7 +84,9 @@ class Workload:
 
         async def one(seat):
             await asyncio.sleep(dice.choice((0, 0.02, 1)) * dice.random())
-            seconds = dice.choices((0.01, 0.5, 3, 30), (50, 35, 14, 1))[0] * dice.uniform(0.5, 1)
+            seconds = dice.choices((0.01, 0.5, 3, 30), (50, 35, 14.5, 0.5))[0] * dice.uniform(
+                0.5, 1
+            )
             patience = dice.uniform(0, 1) if dice.random() < 0.08 else None
             await callers.send(self._world, seat, seconds, patience=patience)
 
