@@ -115,7 +115,7 @@ class Clustered:
             keeper = PodKeeper(keys, vault)
             stack.push_async_callback(keeper.close)
             instances.prepare_agent = keeper.refresh
-            keeper.remind_the_draining(instances.watch())
+            keeper.follow(instances.watch())
             shares = Shares(self.member.name, members.watch())
             mesh = Mesh(
                 self.link_key,

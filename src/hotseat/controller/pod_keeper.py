@@ -40,6 +40,7 @@ class PodKeeper:
         self._vault = vault
         self._line = AgentLine(keys)
         self._tasks = Tasks()
+        self._calls: dict[asyncio.Timeout, Key] = {}
 
     async def restore(
         self, instance: Instance, terms: Terms, likely: tuple[Layer, ...] = ()
@@ -70,8 +71,9 @@ class PodKeeper:
         """Make sure that a pod's agent has what its last save needs. Raises HotseatError."""
         await self._call(instance, REFRESH, None, _REFRESH_SECONDS)
 
-    def remind_the_draining(self, instances: Cache[Key, Instance]) -> None:
-        """A pod may wait for the store for longer than its credentials last."""
+    def follow(self, instances: Cache[Key, Instance]) -> None:
+        """A draining pod may wait for the store for longer than its credentials last. One that
+        went with its node closes no connection, and a call to it holds its seat's lock."""
         reminders: dict[Key, asyncio.Task[None]] = {}
 
         async def remind(instance: Instance) -> None:
@@ -83,8 +85,12 @@ class PodKeeper:
         def changed(old: Instance | None, new: Instance | None) -> None:
             if new and new.epoch and new.phase is Phase.DRAINING and new.key not in reminders:
                 reminders[new.key] = self._tasks.start(remind(new))
-            elif old and not new and (reminder := reminders.pop(old.key, None)):
-                reminder.cancel()
+            elif old and not new:
+                if reminder := reminders.pop(old.key, None):
+                    reminder.cancel()
+                for limit, key in self._calls.items():
+                    if key == old.key and not limit.expired():
+                        limit.reschedule(0)
 
         instances.listen(changed)
         for instance in instances.values():
@@ -122,11 +128,15 @@ class PodKeeper:
             memory=terms.memory if terms else None,
             key=key if action == RESTORE else None,
         )
+        limit = asyncio.timeout(seconds)
+        self._calls[limit] = instance.key
         try:
-            async with asyncio.timeout(seconds):
+            async with limit:
                 status, answer = await self._line.post(instance, action, to_json(charge))
         except (aiohttp.ClientError, TimeoutError) as error:
             raise InstanceGone(f"its agent cannot be reached ({type(error).__name__})") from None
+        finally:
+            del self._calls[limit]
         if status == 200:
             return answer
         try:
