@@ -4,12 +4,15 @@ import argparse
 from collections import Counter
 
 from simulation import scenario
+from simulation.cases import CASES
 from simulation.guards import GUARDS
 
 _LAST_LINES = 60
 
 
 def _seeds(text):
+    if text in CASES:
+        return [text]
     first, _, last = text.partition("-")
     seeds = range(int(first), int(last or first) + 1)
     if not seeds:
@@ -19,7 +22,7 @@ def _seeds(text):
 
 def main():
     parser = argparse.ArgumentParser("./run simulate", description=__doc__)
-    parser.add_argument("seeds", type=_seeds, nargs="+", help="such as 7 or 1-1000")
+    parser.add_argument("seeds", type=_seeds, nargs="+", help="7, 1-1000, or a name in cases.py")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     parser.add_argument("--digests", action="store_true", help="print a hash of each trace")
     parser.add_argument("--keep-going", action="store_true", help="list every seed that fails")

@@ -1,15 +1,19 @@
 """Guards of the production code, and how to take each away, to see that its loss is found."""
 
+import asyncio
 import contextlib
 
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.instances import KubernetesInstances
+from hotseat.controller import mesh
 from hotseat.controller.mesh import Mesh
-from hotseat.controller.sleep.concluding import Concluder
 from hotseat.controller.sleep.locks import SeatLocks
+from hotseat.controller.starting import Starter
 from hotseat.controller.supply import Supply
 from hotseat.decisions.slots import Slots
 from hotseat.router.instance import Instance
+from hotseat.router.uplink import Uplink
+from hotseat.wire.messages import Update
 
 
 def _replace(owner, name, substitute):
@@ -68,20 +72,42 @@ def proof():
     _replace(Instance, "vouch", _returning(True))
 
 
-def tenure():
-    """A tenure is dropped though its instance lives."""
-    _replace(Concluder, "has_holder", _returning(False))
-
-
 def fresh_report():
     """Nobody waits to hear from the routers."""
     _replace(Mesh, "settle", _returning(None))
+
+
+def kept_view():
+    """A router forgets its seats whenever it dials a controller."""
+    converse = Uplink._converse
+
+    def forgetful(uplink):
+        uplink._dispatcher.apply(Update(version=0, complete=True))
+        return converse(uplink)
+
+    _replace(Uplink, "_converse", forgetful)
+
+
+def side_by_side():
+    """A controller starts one instance at a time."""
+    start = Starter._start
+
+    async def in_turn(starter, *arguments):
+        async with vars(starter).setdefault("turn", asyncio.Lock()):
+            return await start(starter, *arguments)
+
+    _replace(Starter, "_start", in_turn)
+
+
+def lost_load():
+    """What a router last reported outlives it."""
+    _replace(mesh, "ended", lambda load: load)
 
 
 GUARDS = {
     guard.__name__.replace("_", "-"): guard
     for guard in (
         *(reservation, claim_precondition, seat_lock, confirmed_snapshot),
-        *(slot_reservation, proof, tenure, fresh_report),
+        *(slot_reservation, proof, fresh_report, kept_view, side_by_side, lost_load),
     )
 }

@@ -97,7 +97,7 @@ class Replica:
             keeper = pod_keeper.PodKeeper(_KEYS, snapshots)
             stack.push_async_callback(keeper.close)
             instances.prepare_agent = keeper.refresh
-            keeper.remind_the_draining(instances.watch())
+            keeper.follow(instances.watch())
             mesh = Mesh(
                 _LINK_KEY,
                 Shares(self.name, members.watch()),

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from simulation import callers, determinism, replicas, rest, workspaces
+from simulation.cases import CASES
 from simulation.faults import Faults
 from simulation.loop import BEGINNING
 from simulation.replicas import Replica, Router
@@ -51,9 +52,10 @@ def install():
 
 
 def run(seed):
+    """A seed is a number, or the name of a case."""
     with determinism.seeded(seed):
         world = _log.world = World(seed)
-        world.loop.run(_play(world))
+        world.loop.run(_play(world, seed))
         world.counts["steps"] = world.loop.steps
         world.counts["simulated seconds"] = round(world.loop.now - BEGINNING)
         outcome = Outcome(world.breach, world.trace, world.counts)
@@ -61,12 +63,43 @@ def run(seed):
     return outcome
 
 
-async def _play(world):
-    dice, workload, faults = world.dice, Workload(world), Faults(world)
-    world.network.services[replicas.SERVICE] = lambda: replicas.pick_controller(world)
+async def _play(world, seed):
+    dice = world.dice
+    choices, script = CASES.get(seed, ({}, None))
+    workload = Workload(world, **choices)
     workload.declare()
-    await _start(world)
+    if script:
+        await _start(world, 1, 1)
+        await script(world)
+    else:
+        await _start(world, dice.choice((1, 2, 2, 3, 3)), dice.choice((1, 2, 2)))
+        await _improvise(world, workload)
+    world.note("ALL HAS HEALED")
+    workload.tidy_up()
+    if not world.controllers:
+        Replica(world)
+    seats = workload.seats if script else dice.choices(workload.seats, k=2)
+    await asyncio.gather(*(rest.serves_again(world, seat) for seat in seats))
+    await rest.comes_to_rest(world)
+    world.note("ALL IS AT REST")
 
+
+async def _start(world, controllers, routers):
+    world.network.services[replicas.SERVICE] = lambda: replicas.pick_controller(world)
+    for _ in range(controllers):
+        Replica(world)
+    await asyncio.sleep(0.2)
+    for _ in range(routers):
+        Router(world)
+    await asyncio.sleep(0.2)
+    for router in world.routers:
+        request = await callers.send(world, callers.STEADY, router=router)
+    world.promises.steady_pod = request.pod
+    world.network.spared = {request.pod.host, world.loop.outside.host}
+
+
+async def _improvise(world, workload):
+    dice, faults = world.dice, Faults(world)
     mood = world.promises.mood = dice.choices(("harsh", "slow", "graceful"), (8, 1, 1))[0]
     world.count(f"runs: {mood}")
     kinds = getattr(faults, mood)
@@ -77,27 +110,3 @@ async def _play(world):
         workload.run(seconds, with_bystanders=mood != "harsh"),
         faults.run(kinds, seconds, dice.randint(2, 5)),
     )
-
-    world.note("ALL HAS HEALED")
-    workload.tidy_up()
-    seats = workload.seats
-    if not world.controllers:
-        Replica(world)
-    await asyncio.gather(
-        *(rest.serves_again(world, seat) for seat in dice.sample(seats, min(2, len(seats))))
-    )
-    await rest.comes_to_rest(world)
-    world.note("ALL IS AT REST")
-
-
-async def _start(world):
-    for _ in range(world.dice.choice((1, 2, 2, 3, 3))):
-        Replica(world)
-    await asyncio.sleep(0.2)
-    for _ in range(world.dice.choice((1, 2, 2))):
-        Router(world)
-    await asyncio.sleep(0.2)
-    for router in world.routers:
-        request = await callers.send(world, callers.STEADY, router=router)
-    world.promises.steady_pod = request.pod
-    world.network.spared = {request.pod.host, world.loop.outside.host}

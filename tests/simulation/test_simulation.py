@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from simulation.cases import CASES
+
 _FOLDER = Path(__file__).parent
 # Each search ends at its first find. The range is wide, so that a change elsewhere cannot miss.
 _SEARCHED = "1-400"
@@ -19,12 +21,12 @@ def simulate(*arguments):
 
 
 def digests(run):
-    return dict(re.findall(r"seed (\d+) has the digest (\w+)", run.stdout))
+    return dict(re.findall(r"seed (\S+) has the digest (\w+)", run.stdout))
 
 
 @pytest.fixture(scope="module")
 def batch():
-    return simulate("1-60", "--digests")
+    return simulate("1-40", "--digests")
 
 
 @pytest.mark.xdist_group("simulation")
@@ -39,9 +41,15 @@ def test_the_promises_hold_under_faults(batch):
 
 @pytest.mark.xdist_group("simulation")
 def test_a_seed_gives_the_same_run_in_another_process_whatever_ran_before(batch):
-    again = digests(simulate("60", "33", "8", "21", "47", "8", "--digests"))
-    assert len(set(again.values())) == 5
+    again = digests(simulate("40", "33", "8", "21", "8", "--digests"))
+    assert len(set(again.values())) == 4
     assert again.items() <= digests(batch).items()
+
+
+def test_the_promises_hold_in_each_scripted_case():
+    run = simulate(*CASES, "--digests")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert digests(run).keys() == CASES.keys()
 
 
 @pytest.mark.parametrize(

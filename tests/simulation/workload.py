@@ -15,43 +15,46 @@ _KINDS = {
     "oneshot": {"oneshot": True, "scale": {"max": 2}},
     "counter": {"state": "workspace"},
 }
+_PLENTY = 12
 _TIMES = {"timeout": "40s", "drainTimeout": "90s", "queue": {"timeout": "10s", "size": 6}}
 
 
 class Workload:
     """Its functions share one pool. The steady seat and the bystanders have another."""
 
-    def __init__(self, world):
-        self._world, self._dice = world, world.dice
-        dice = world.dice
-        self._hosted = dice.random() < 0.6
-        self._kinds = dice.sample([*_KINDS], dice.randint(1, 2))
-        if "counter" not in self._kinds and dice.random() < 0.4:
-            self._kinds[0] = "counter"
-        self._tenants = ["a", "b", "c", SLOW_TENANT][: dice.randint(1, 4)]
+    def __init__(self, world, **chosen):
+        self._world = world
+        self._dice = dice = world.dice
+        kinds = dice.sample([*_KINDS], dice.randint(1, 2))
+        if "counter" not in kinds and dice.random() < 0.4:
+            kinds[0] = "counter"
+        self._kinds = chosen.get("kinds", kinds)
+        self._hosted = chosen.get("hosted", dice.random() < 0.6)
+        self._tenants = chosen.get("tenants", ["a", "b", "c", SLOW_TENANT][: dice.randint(1, 4)])
+        self._warm = chosen.get("warm", dice.randint(0, 2))
+        self._most = chosen.get("most", dice.choice((2, 3, *[_PLENTY] * 4)))
+        self._idle = chosen.get("idle")
         self._held = False
 
     def declare(self):
-        dice, world = self._dice, self._world
-        scarce = dice.random() < 0.35
-        pool = {"warm": {"min": dice.randint(0, 2)}, "startTimeout": "20s"}
-        pool["maxInstances"] = dice.randint(2, 3) if scarce else 12
+        dice, world, scarce = self._dice, self._world, self._most < _PLENTY
+        pool = {"warm": {"min": self._warm}, "maxInstances": self._most, "startTimeout": "20s"}
         pool |= {} if self._hosted else {"runtime": "http", "image": "app", "command": ["app"]}
         world.counts.update(["runs: scarce pool"] * scarce + ["runs: no gate"] * (not self._hosted))
-        self._create(Pool, "shared", pool)
-        self._create(Pool, "own", {"warm": {"min": 0}})
+        _create(self._world, Pool, "shared", pool)
+        _create(self._world, Pool, "own", {"warm": {"min": 0}})
         code = {"code": {"inline": "app = None"}}
         for name, idle in ((STEADY.function.name, "never"), (BYSTANDER, "1s")):
-            self._create(Function, name, {"pool": "own", "idleTimeout": idle, **code})
+            _create(self._world, Function, name, {"pool": "own", "idleTimeout": idle, **code})
         for kind in self._kinds:
             spec = {"pool": "shared", **_KINDS[kind], **_TIMES, **(code if self._hosted else {})}
             if kind != "oneshot":
-                spec["idleTimeout"] = dice.choice(("500ms", "2s", "5s"))
+                spec["idleTimeout"] = self._idle or dice.choice(("500ms", "2s", "5s"))
             if kind == "limited" or (kind == "counter" and dice.random() < 0.3):
                 spec["concurrency"] = dice.randint(1, 2)
             if kind == "counter":
                 spec["snapshots"] = {"every": dice.choice(("2s", "5m")), "keep": dice.randint(1, 2)}
-            self._create(Function, kind, spec)
+            _create(self._world, Function, kind, spec)
             world.count(f"runs: {kind}")
 
     @property
@@ -70,10 +73,10 @@ class Workload:
     def tidy_up(self):
         """Lift the hold, and mend a version that is broken."""
         if self._held:
-            self._call("delete", Hibernation, "hold")
+            _call(self._world, "delete", Hibernation, "hold")
         for kind in self._kinds:
             if "BROKEN" in self._world.functions[kind].get("env", {}):
-                self._set_env(Function, kind, "VERSION")
+                set_env(self._world, Function, kind, "VERSION")
 
     async def _later(self, seconds, deed):
         await asyncio.sleep(seconds)
@@ -107,31 +110,36 @@ class Workload:
         self._held = not self._held
         self._world.note(f"counter/a is {'held' if self._held else 'no longer held'}")
         if self._held:
-            self._create(Hibernation, "hold", {"seat": {"function": "counter", "tenant": "a"}})
+            _create(
+                self._world, Hibernation, "hold", {"seat": {"function": "counter", "tenant": "a"}}
+            )
             self._world.count("holds")
         else:
-            self._call("delete", Hibernation, "hold")
+            _call(self._world, "delete", Hibernation, "hold")
 
     async def _roll_out(self):
         if self._hosted and self._dice.random() < 0.7:
             variable = self._dice.choice(("VERSION", "VERSION", "BROKEN"))
-            self._set_env(Function, self._dice.choice(self._kinds), variable)
+            set_env(self._world, Function, self._dice.choice(self._kinds), variable)
         else:
-            self._set_env(Pool, "shared", "VERSION")
+            set_env(self._world, Pool, "shared", "VERSION")
 
-    def _set_env(self, kind, name, variable):
-        env = {variable: str(next(self._world.numbers))}
-        self._world.note(f"{kind.__name__} {name} gets {env}")
-        self._world.count("rollouts")
-        self._call("patch", kind, name, [{"op": "add", "path": "/spec/env", "value": env}])
-        if kind is Function:
-            self._world.functions[name]["env"] = env
 
-    def _create(self, kind, name, spec):
-        if kind is Function:
-            self._world.functions[name] = spec
-        self._world.note(f"{kind.__name__} {name}: {spec}")
-        self._call("create", kind, name, {"metadata": {"name": name}, "spec": spec})
+def set_env(world, kind, name, variable):
+    env = {variable: str(next(world.numbers))}
+    world.note(f"{kind.__name__} {name} gets {env}")
+    world.count("rollouts")
+    _call(world, "patch", kind, name, [{"op": "add", "path": "/spec/env", "value": env}])
+    if kind is Function:
+        world.functions[name]["env"] = env
 
-    def _call(self, verb, kind, name, body=None):
-        self._world.api.call(verb, address_of(kind).at(Key("default", name)), body)
+
+def _create(world, kind, name, spec):
+    if kind is Function:
+        world.functions[name] = spec
+    world.note(f"{kind.__name__} {name}: {spec}")
+    _call(world, "create", kind, name, {"metadata": {"name": name}, "spec": spec})
+
+
+def _call(world, verb, kind, name, body=None):
+    world.api.call(verb, address_of(kind).at(Key("default", name)), body)

@@ -1,0 +1,63 @@
+"""Runs that follow a script, for what seeds have found and a change of the code must not lose."""
+
+import asyncio
+
+from hotseat.model.resources import Pool
+from simulation import callers
+from simulation.callers import seat_of
+from simulation.workload import set_env
+
+CASES = {}
+
+
+def case(**choices):
+    """`choices` are those of `Workload`. The run has one controller and one router."""
+
+    def register(script):
+        CASES[script.__name__.replace("_", "-")] = choices, script
+        return script
+
+    return register
+
+
+async def _served(world, seat):
+    request = await callers.send(world, seat)
+    assert request.status == 200
+    return request.pod
+
+
+@case(kinds=["counter"], idle="5s")
+async def node_lost_in_a_save(world):
+    pod = await _served(world, seat := seat_of("counter", "a"))
+    written = asyncio.Event()
+    world.on_moment.append(written.set)
+    callers.command(world, "hibernate", seat)
+    await written.wait()
+    await pod.lose_node(1)
+
+
+@case(kinds=["oneshot"], tenants=["a"], warm=0, most=2)
+async def oneshots_in_line_for_a_full_pool(world):
+    sends = [callers.send(world, seat_of("oneshot", tenant), 0.3) for tenant in "aaaabbbb"]
+    await asyncio.gather(*sends)
+
+
+@case(kinds=["stateless"], hosted=False, warm=1, idle="5s")
+async def address_reused_under_a_stale_router(world):
+    pod = await _served(world, seat := seat_of("stateless", "a"))
+    world.network.cut(5, world.routers[0].name, world.controllers[0].name)
+    pod.evict()
+    await pod.ended.wait()
+    set_env(world, Pool, "shared", "VERSION")
+    await asyncio.sleep(3)
+    assert any(p.host == pod.host and not p.ended.is_set() for p in world.pods.values())
+    await callers.send(world, seat)
+
+
+@case(kinds=["counter"], warm=1, idle="5s")
+async def stateful_pod_cut_off(world):
+    pod = await _served(world, seat := seat_of("counter", "a"))
+    cut = asyncio.create_task(pod.cut_off(16))
+    await asyncio.sleep(9)
+    await callers.send(world, seat)
+    await cut
