@@ -67,6 +67,17 @@ def test_a_guard_that_is_taken_away_is_missed(guard, finding):
     assert re.search(finding, run.stdout), run.stdout + run.stderr
 
 
+@pytest.mark.parametrize(
+    ("case", "guard", "finding"),
+    [
+        ("address-reused-under-a-stale-router", "proof", "promise 1: request"),
+        ("stateful-pod-cut-off", "confirmed-snapshot", "promise 5: "),
+    ],
+)
+def test_a_case_holds_open_the_race_that_its_guard_is_for(case, guard, finding):
+    assert finding in simulate(case, "--without", guard).stdout
+
+
 def test_a_failure_prints_its_last_steps_and_a_command_that_replays_them():
     *steps, verdict, replay = simulate(_SEARCHED, "--without", "slot-reservation").stdout.split(
         "\n"
