@@ -5,16 +5,16 @@ import asyncio
 from hotseat.model.resources import Pool
 from simulation import callers
 from simulation.callers import seat_of
-from simulation.workload import set_env
+from simulation.workload import hold, set_env
 
 CASES = {}
 
 
-def case(**choices):
-    """`choices` are those of `Workload`. The run has one controller and one router."""
+def case(controllers=1, routers=1, **choices):
+    """`choices` are those of `Workload`."""
 
     def register(script):
-        CASES[script.__name__.replace("_", "-")] = choices, script
+        CASES[script.__name__.replace("_", "-")] = (controllers, routers), choices, script
         return script
 
     return register
@@ -61,3 +61,14 @@ async def stateful_pod_cut_off(world):
     await asyncio.sleep(9)
     await callers.send(world, seat)
     await cut
+
+
+@case(controllers=3, routers=2, kinds=["counter"], tenants=["a"], warm=0)
+async def refusals_for_a_silent_router(world):
+    silent = world.routers[0]
+    waiting = asyncio.create_task(callers.send(world, seat_of("counter", "a"), router=silent))
+    await asyncio.sleep(0.03)
+    for replica in world.controllers:
+        world.network.cut(4, silent.name, replica.name)
+    hold(world, True)
+    await waiting

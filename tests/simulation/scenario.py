@@ -65,11 +65,11 @@ def run(seed):
 
 async def _play(world, seed):
     dice = world.dice
-    choices, script = CASES.get(seed, ({}, None))
+    fleet, choices, script = CASES.get(seed, ((), {}, None))
     workload = Workload(world, **choices)
     workload.declare()
     if script:
-        await _start(world, 1, 1)
+        await _start(world, *fleet)
         await script(world)
     else:
         await _start(world, dice.choice((1, 2, 2, 3, 3)), dice.choice((1, 2, 2)))

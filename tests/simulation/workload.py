@@ -34,7 +34,6 @@ class Workload:
         self._warm = chosen.get("warm", dice.randint(0, 2))
         self._most = chosen.get("most", dice.choice((2, 3, *[_PLENTY] * 4)))
         self._idle = chosen.get("idle")
-        self._held = False
 
     def declare(self):
         dice, world, scarce = self._dice, self._world, self._most < _PLENTY
@@ -72,8 +71,8 @@ class Workload:
 
     def tidy_up(self):
         """Lift the hold, and mend a version that is broken."""
-        if self._held:
-            _call(self._world, "delete", Hibernation, "hold")
+        if self._world.api.objects["hibernations"]:
+            hold(self._world, False)
         for kind in self._kinds:
             if "BROKEN" in self._world.functions[kind].get("env", {}):
                 set_env(self._world, Function, kind, "VERSION")
@@ -107,15 +106,7 @@ class Workload:
         callers.command(self._world, verb, seat_of("counter", self._dice.choice(self._tenants)))
 
     async def _hold(self):
-        self._held = not self._held
-        self._world.note(f"counter/a is {'held' if self._held else 'no longer held'}")
-        if self._held:
-            _create(
-                self._world, Hibernation, "hold", {"seat": {"function": "counter", "tenant": "a"}}
-            )
-            self._world.count("holds")
-        else:
-            _call(self._world, "delete", Hibernation, "hold")
+        hold(self._world, not self._world.api.objects["hibernations"])
 
     async def _roll_out(self):
         if self._hosted and self._dice.random() < 0.7:
@@ -123,6 +114,15 @@ class Workload:
             set_env(self._world, Function, self._dice.choice(self._kinds), variable)
         else:
             set_env(self._world, Pool, "shared", "VERSION")
+
+
+def hold(world, held):
+    if held:
+        _create(world, Hibernation, "hold", {"seat": {"function": "counter", "tenant": "a"}})
+        world.count("holds")
+    else:
+        world.note("the Hibernation is deleted")
+        _call(world, "delete", Hibernation, "hold")
 
 
 def set_env(world, kind, name, variable):

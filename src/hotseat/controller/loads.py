@@ -22,9 +22,11 @@ class Loads:
         self._me = me
         self._reported = asyncio.Event()
         self._seats: dict[SeatKey, dict[_Source, Relayed]] = {}
+        self._refused: set[tuple[SeatKey, _Source]] = set()  # since their last word
 
     def put(self, home: str, relayed: Relayed) -> None:
         load, source = relayed.load, (relayed.router, home)
+        self._refused.discard((load.key, source))
         if load.queued or load.running:
             self._seats.setdefault(load.key, {})[source] = relayed
         elif self._seats.get(load.key, {}).pop(source, None) and not self._seats[load.key]:
@@ -51,6 +53,13 @@ class Loads:
 
     def queued(self, seat: SeatKey) -> int:
         return sum(relayed.load.queued for relayed in self._of(seat))
+
+    def note_refusal(self, seat: SeatKey) -> bool:
+        """False if all who are known to wait have been refused already."""
+        loads = self._seats.get(seat, {}).items()
+        due = {(seat, source) for source, relayed in loads if relayed.load.queued} - self._refused
+        self._refused |= due
+        return bool(due)
 
     def running(self, instance: Instance) -> int:
         loads = self._of(instance.seat) if instance.seat else ()

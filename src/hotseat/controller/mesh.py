@@ -118,6 +118,9 @@ class Mesh:
         return self._peers.linked.get(name)
 
     def refuse(self, seat: SeatKey, code: ErrorCode, detail: str) -> None:
+        # Every router answers a refusal, which would bring the next for as long as one is silent.
+        if not self.loads.note_refusal(seat):
+            return
         refusal = Refusal(seat=seat, code=code, detail=detail)
         self.routers.refuse(refusal)
         self._peers.tell_all(lambda gossip: gossip.refusals.append(refusal))
