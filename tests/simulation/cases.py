@@ -6,6 +6,7 @@ from hotseat.model.resources import Pool
 from simulation import callers
 from simulation.callers import seat_of
 from simulation.workload import hold, set_env
+from simulation.world import SLOW_TENANT
 
 CASES = {}
 
@@ -72,3 +73,28 @@ async def refusals_for_a_silent_router(world):
         world.network.cut(4, silent.name, replica.name)
     hold(world, True)
     await waiting
+
+
+@case(kinds=["stateless"], tenants=["a"])
+async def warm_request_without_a_controller(world):
+    world.controllers[0].process.kill()
+    await asyncio.sleep(1)
+    await _served(world, callers.STEADY)
+
+
+@case(routers=2, kinds=["stateless"], tenants=["a"], warm=1)
+async def router_killed_under_a_request(world):
+    router = world.routers[0]
+    running = asyncio.create_task(callers.send(world, seat_of("stateless", "a"), 6, router=router))
+    await asyncio.sleep(4)
+    router.process.kill()
+    await running
+
+
+@case(kinds=["stateless"], tenants=["a"], warm=1)
+async def first_request_beside_a_slow_start(world):
+    world.promises.mood, world.pod_start_seconds = "slow", 0.2
+    slow = asyncio.create_task(callers.send(world, seat_of("stateless", SLOW_TENANT)))
+    await asyncio.sleep(0.1)
+    await callers.send(world, seat_of(callers.BYSTANDER, "a"))
+    await slow

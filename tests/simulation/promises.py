@@ -1,4 +1,4 @@
-"""The promises of docs/architecture.md, checked within the step that could break them.
+"""The promises of docs/guarantees.md, checked within the step that could break them.
 
 `states.py` has those about stateful seats, and `rest.py` those that hold once all has healed.
 """

@@ -72,6 +72,9 @@ def test_a_guard_that_is_taken_away_is_missed(guard, finding):
     [
         ("address-reused-under-a-stale-router", "proof", "promise 1: request"),
         ("stateful-pod-cut-off", "confirmed-snapshot", "promise 5: "),
+        ("warm-request-without-a-controller", "kept-view", "promise 3: "),
+        ("router-killed-under-a-request", "lost-load", "promise 4: "),
+        ("first-request-beside-a-slow-start", "side-by-side", "promise 8: "),
     ],
 )
 def test_a_case_holds_open_the_race_that_its_guard_is_for(case, guard, finding):
