@@ -50,7 +50,7 @@ class Proxy:
         self.draining = False
         self._drained = asyncio.Event()
         self._ticks = 0
-        self._tunnels: set[Connection | None] = set()  # both ends, as of their last check
+        self._tunnels: set[Connection] = set()  # both ends, as of their last check
 
     async def start(self, listener: socket.socket, tls: Certificate | None = None) -> None:
         # Accepted sockets inherit these.
@@ -95,9 +95,14 @@ class Proxy:
         self._ticks += 1
         if self.draining or self._ticks % _TICKS_PER_TUNNEL_CHECK == 0:
             due = list(self.connections)
-            exchanges = [e for c in self.callers if (e := c.exchange) is not None and e.tunnel]
-            self._tunnels = {end for e in exchanges for end in (e.caller, e.connection)}
+            self._note_tunnels()
         else:
             due = list(self.connections - self._tunnels)
         for connection in due:
             connection.tick(now)
+
+    def _note_tunnels(self) -> None:
+        self._tunnels &= self.connections
+        for caller in self.callers - self._tunnels:
+            if (exchange := caller.exchange) and exchange.tunnel and exchange.connection:
+                self._tunnels |= {caller, exchange.connection}
