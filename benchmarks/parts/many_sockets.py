@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from statistics import median
 
-import uvloop
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
@@ -49,7 +48,7 @@ def measure(run: Run) -> list[Figure]:
             up.apply([resource("Pool", "python", {}), resource("Function", "echo", echo)])
             get(up.port, "/", addressed("caller"))
         try:
-            return uvloop.run(_compare(run, sizes, ups))
+            return asyncio.run(_compare(run, sizes, ups))
         except WebSocketException as error:
             raise CannotMeasure(f"a WebSocket failed: {error}") from None
 
