@@ -8,8 +8,9 @@ import os
 import signal
 from pathlib import Path
 
-from faults import disks, processes
+from faults import processes
 from faults.callers import WARM, resources
+from faults.disks import Disk
 from faults.stores import RegistryStore
 from faults.tracebacks import tracebacks
 from harness.installation import REPLICAS, SYSTEM, Installation, is_ready, name
@@ -34,10 +35,8 @@ class Cluster:
         self._root = Path("/proc", (lab.state / "init").read_text().strip(), "root")
         self.proc = self._root / "proc"
         self._told = set()
-        lab.run("mkdir", "-p", lab.state / "registry")
-        lab.run(*disks.MOUNT, lab.state / "registry")
-        disk = self._root / (lab.state / "registry").relative_to("/")
-        self.store = RegistryStore(disk)
+        disk = Disk(lab.run, lab.state / "registry", self._root)
+        self.store = RegistryStore(disk.path)
         self.hotseat = Installation(lab, folder)
         self.hotseat.install()
         self._service = self.hotseat.service("router")
@@ -65,7 +64,7 @@ class Cluster:
             "API server killed": lambda _: self._without("api", "KILL"),
             "API server paused": lambda _: processes.paused(self._named("kube-apiserver")),
             "API server cut off": lambda _: self._closed(_API_PORT),
-            "store's disk full": functools.partial(disks.full, disk),
+            "store's disk full": disk.full,
         }
 
     # What a run asks.

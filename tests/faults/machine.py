@@ -2,10 +2,10 @@
 
 import contextlib
 import fcntl
-import functools
 import itertools
 import os
 import re
+import secrets
 import shutil
 import signal
 import socket
@@ -14,8 +14,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from faults import disks, processes
+from faults import processes
 from faults.callers import resources
+from faults.disks import Disk
 from faults.relay import Relay
 from faults.stores import FolderStore, RegistryStore
 from faults.tracebacks import tracebacks
@@ -43,7 +44,7 @@ def enter_namespaces():
 
 
 class Machine:
-    idle_seconds, pace_seconds = 0.5, 0.05
+    idle_seconds, pace_seconds = 0.5, 0.1
     proc = Path("/proc")
 
     def __init__(self, folder, *, folder_store):
@@ -51,14 +52,16 @@ class Machine:
         assert socket.if_nameindex() == [(1, "lo")], "it is not in a network of its own"
         with socket.socket() as control:
             fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _IS_UP))
-        self.hotseat = Up(folder, {"DOCKER_CONFIG": str(folder)})
+        token = secrets.token_hex(16)
+        self.hotseat = Up(folder, {"DOCKER_CONFIG": str(folder), "HOTSEAT_TOKEN": token})
+        self.hotseat.token = token
         self.hotseat.env["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}"
         self.hotseat.port, self.hotseat.api_port = _PORT, _API_PORT
         self._listener = socket.create_server(("127.0.0.1", _PORT))
         self._arguments = ["--no-watch", f"--workers={_ROUTERS}"]
         self._versions, self._crashes, self._read_to = itertools.count(), [], 0
         self._was_ready, self._registry = False, None
-        state = _mounted(self.hotseat.state)
+        state = Disk(_run, self.hotseat.state)
         self.restarts = {
             "up": self._restart_up,
             "routers": self._restart_routers,
@@ -76,20 +79,20 @@ class Machine:
                 processes.some(r, self._helpers_and_instances())
             ),
             "instances lost with their workspaces": self._without_workspaces,
-            "state folder's disk full": functools.partial(disks.full, state),
+            "state folder's disk full": state.full,
         }
         if folder_store:
-            self.store = FolderStore(disk := _mounted(state / "snapshots"))
+            self.store = FolderStore((disk := Disk(_run, state.path / "snapshots")).path)
         else:
             disk = self._start_registry(folder)
-        self.faults["store's disk full"] = functools.partial(disks.full, disk)
+        self.faults["store's disk full"] = disk.full
         self.hotseat.declare(*resources(self.idle_seconds, next(self._versions)))
         self._start_up()
         until(self.is_whole, 120)
 
     def _start_registry(self, folder):
         self._registry = registry = Registry(folder, port=_REGISTRY_PORT)
-        self.store = RegistryStore(disk := _mounted(registry.folder / "data"))
+        self.store = RegistryStore((disk := Disk(_run, registry.folder / "data")).path)
         relay = Relay(_REGISTRY_PORT)
         self._arguments.append(f"--registry=http://127.0.0.1:{relay.port}/hotseat")
         self.restarts["registry"] = lambda: self._without_registry(None, signal.SIGTERM)
@@ -142,7 +145,7 @@ class Machine:
 
     def unmount(self):
         for disk in [self.hotseat.state, *self.hotseat.folder.glob("registry-*/data")]:
-            subprocess.run(["umount", "--lazy", disk], check=True)
+            _run("umount", "--lazy", disk)
 
     # Its processes.
 
@@ -230,7 +233,5 @@ class Machine:
             shutil.rmtree(folder)
 
 
-def _mounted(path):
-    path.mkdir()
-    subprocess.run([*disks.MOUNT, path], check=True)
-    return path
+def _run(*command):
+    subprocess.run(command, check=True)

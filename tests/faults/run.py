@@ -76,7 +76,7 @@ class Run:
         sleeper = next(c for c in self._callers if c.habit.rests and c.habit.stateful)
 
         def awake():
-            return any(p.tenant == sleeper.habit.name for p in processes.table(self._stage.proc))
+            return sleeper.seat.report.get("phase") != "Hibernated"
 
         sleeper.may_ask.clear()
         if self._outlasting(awake):
@@ -113,11 +113,10 @@ class Run:
         began = time.monotonic()
 
         def unserved(since):
-            whole = self._stage.is_whole()
             waiting = [caller for caller in self._callers if caller.served_at < since]
             for caller in waiting:
                 caller.roused.set()
-            return [caller.habit.name for caller in waiting] + ([] if whole else ["Hotseat"])
+            return [c.habit.name for c in waiting] if self._stage.is_whole() else ["Hotseat"]
 
         if late := self._outlasting(lambda: unserved(began)):
             raise Unrecovered(f"{self._patience} s after the fault, not serving: {late}")
@@ -153,7 +152,9 @@ class Run:
 
     def _await_sleep(self):
         def surplus():
-            names = sorted(self._stage.instances())
+            # Youngest first, since warm ones are claimed and replaced throughout.
+            living = self._stage.instances()
+            names = [name for name in reversed([*self._onlooker.born]) if name in living]
             serving = [p.name for p in processes.table(self._stage.proc) if p.tenant]
             if len(names) < sum(WARM.values()) and not serving:
                 return ["a pool"]

@@ -59,7 +59,8 @@ class RegistryStore(Store):
 
     def _blob(self, repository, digest):
         name, own = digest.removeprefix("sha256:"), self._repository(repository)
-        if not any(own.glob(f"_[lm]*/**/sha256/{name}/link")):
+        links = (own / f"{kind}/sha256/{name}/link" for kind in ("_layers", "_manifests/revisions"))
+        if not any(link.exists() for link in links):
             raise FileNotFoundError(f"{repository} has no {digest}")
         return (
             self._root / "docker/registry/v2/blobs/sha256" / name[:2] / name / "data"
