@@ -38,10 +38,11 @@ def main():
             from faults.cluster import open_cluster
 
             stage = stack.enter_context(open_cluster(folder))
-        score = Run(stage, given.seed, given.patience).play(
-            given.seconds, given.longest, given.only
-        )
-        print(f"\n{score.report()}", flush=True)
+        score = (run := Run(stage, given.seed, given.patience)).score
+        try:
+            run.play(given.seconds, given.longest, given.only)
+        finally:
+            print(f"\n{score.report(finished=not sys.exception())}", flush=True)
         if given.stage == "machine":
             stage.unmount()
     if not score.breaches:

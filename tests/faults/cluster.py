@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import http.client
 import itertools
 import os
@@ -75,7 +76,10 @@ class Cluster:
 
     def is_whole(self):
         for role, replicas in REPLICAS.items():
-            pods = self.hotseat.pods_of(role)
+            try:
+                pods = self.hotseat.pods_of(role)
+            except (OSError, http.client.HTTPException, AssertionError):
+                return False
             if len(pods) != replicas or not all(map(is_ready, pods)):
                 return False
         return True
@@ -87,7 +91,7 @@ class Cluster:
     def new_crashes(self):
         """Keeps a copy of each log, which the kubelet would delete with its pod."""
         found = []
-        for log in (self._root / "var/log/pods").glob("*/*/*.log"):
+        for log in map(Path, glob.glob(f"{self._root}/var/log/pods/*/*/*.log")):
             with contextlib.suppress(FileNotFoundError):
                 lines = log.read_text(errors="replace").splitlines(keepends=True)
                 pod = log.parents[1].name.split("_")[1]

@@ -61,7 +61,6 @@ class Run:
             for thread in threads:
                 thread.done.set()
         self._note_crashes()
-        return self.score
 
     def _restart_each(self, seconds, only):
         for name, restart in self._stage.restarts.items():

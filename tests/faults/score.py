@@ -59,12 +59,14 @@ class Score:
             fault = fault or self.fault
             self.rows[fault].breaches[kind] += 1
             self.breaches.append(f"{time.strftime('%T')} {fault}: {kind.value}: {detail}")
+            if len(self.breaches) <= _MAX_SHOWN:
+                print(self.breaches[-1], flush=True)
 
     def recovered(self, seconds):
         row = self.rows[self.fault]
         row.recovery_seconds = max(row.recovery_seconds, seconds)
 
-    def report(self):
+    def report(self, *, finished=True):
         table = [["Fault", "Times", "Requests", "Failed", *_COLUMNS, "Recovery", "Failed with"]]
         table.append(["---"] * len(table[0]))
         for fault, row in sorted(self.rows.items()):
@@ -74,4 +76,5 @@ class Score:
             table.append([fault, *counts, *breaches, f"{row.recovery_seconds:.1f} s", how])
         lines = ["| " + " | ".join(map(str, cells)) + " |" for cells in table]
         verdict = f"FAILED; breaches: {len(self.breaches)}" if self.breaches else "passed"
+        verdict = verdict if finished else "cut short"
         return "\n".join([*lines, "", *self.breaches[:_MAX_SHOWN], verdict])
