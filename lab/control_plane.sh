@@ -70,6 +70,7 @@ start_api() {
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file service-accounts.key \
     --service-account-signing-key-file service-accounts.key \
+    --shutdown-watch-termination-grace-period 2s \
     --service-cluster-ip-range "$SERVICE_CIDR"
   await "the API server" api /readyz
   start kube-controller-manager kube-controller-manager --leader-elect=false --secure-port 0 \

@@ -8,7 +8,9 @@ from harness.artifacts import closing
 from harness.backends import claim_for
 from harness.keeping import Facts
 from harness.registry import PASSWORD
-from hotseat.snapshots.stores.protocol import SnapshotUnavailable
+from hotseat.backends.kubernetes.client import Unreachable
+from hotseat.snapshots import vault as vault_module
+from hotseat.snapshots.stores.protocol import BackendAway, SnapshotUnavailable
 from hotseat.snapshots.vault import RegistrySite, Vault
 
 pytestmark = pytest.mark.anyio
@@ -59,3 +61,22 @@ async def test_a_namespace_uses_its_own_credentials(registry, registry_site):
         assert (await vault.access("other")).registry.login is None
         with pytest.raises(SnapshotUnavailable):
             await (await vault.history(claim_for("other").seat)).latest()
+
+
+async def test_without_the_api_server_known_credentials_serve_and_others_are_awaited(
+    registry, registry_site, monkeypatch
+):
+    monkeypatch.setattr(vault_module, "_LOGIN_SECONDS", 0)
+    configs = [registry.docker_config]
+
+    async def docker_config_of(namespace):
+        if not configs:
+            raise Unreachable("it is down")
+        return configs.pop()
+
+    vault = Vault(Facts(), RegistrySite(registry_site.url), docker_config_of=docker_config_of)
+    async with closing(vault):
+        for _ in range(2):
+            assert await (await vault.history(SEAT)).latest() is None
+        with pytest.raises(BackendAway):
+            await vault.store("other")

@@ -17,7 +17,7 @@ from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.docker_config import helper_for, login_for
 from hotseat.snapshots.history import History
 from hotseat.snapshots.registry_url import parse_store
-from hotseat.snapshots.stores.protocol import SnapshotStore, SnapshotUnavailable
+from hotseat.snapshots.stores.protocol import BackendAway, SnapshotStore, SnapshotUnavailable
 from hotseat.wire.agent_calls import Login, RegistryAccess, StoreAccess
 
 MARKER_FACT = "snapshot-store"
@@ -152,7 +152,10 @@ class Vault:
                 config = await self._docker_config_of(namespace)
                 login = login_for(config, self._site.access().registry.host)
             except HotseatError as error:
-                raise SnapshotUnavailable(" ".join(str(error).splitlines())) from None
+                failure = _unavailable(" ".join(str(error).splitlines()), error)
+                # The last known ones keep saves going while the API server is down.
+                if not (isinstance(failure, BackendAway) and namespace in self._logins):
+                    raise failure from None
             self._logins[namespace] = login, time.monotonic() + _LOGIN_SECONDS
         return login
 
@@ -184,7 +187,7 @@ class Vault:
         try:
             return await self._facts.recall(MARKER_FACT)
         except HotseatError as error:
-            raise SnapshotUnavailable(f"the store's marker cannot be recalled: {error}") from None
+            raise _unavailable(f"the store's marker cannot be recalled: {error}", error) from None
 
     async def _collect_garbage(self, store: SnapshotStore) -> None:
         await asyncio.sleep(_FIRST_COLLECTION_SECONDS)
@@ -194,6 +197,10 @@ class Vault:
             except HotseatError as error:
                 log.warning("unused snapshot data was not removed: %s", error)
             await asyncio.sleep(_COLLECTION_SECONDS)
+
+
+def _unavailable(message: str, cause: HotseatError) -> SnapshotUnavailable:
+    return (BackendAway if getattr(cause, "transient", False) else SnapshotUnavailable)(message)
 
 
 def _store_at(site: Path | RegistrySite) -> SnapshotStore:

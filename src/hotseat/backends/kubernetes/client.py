@@ -45,6 +45,8 @@ _MAX_RETRY_AFTER_SECONDS = 10
 class Unreachable(HotseatError):
     """No answer came. A write may or may not have been made."""
 
+    transient = True
+
 
 class Refused(HotseatError):
     """The API server answered with an error. `message` is in its own words."""

@@ -21,7 +21,7 @@ from hotseat.model.text import visible
 from hotseat.model.values import now
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.snapshot import MEMORY_LOST, UNTOLD, Origin, Snapshot, memory_of
-from hotseat.snapshots.stores.protocol import SnapshotCorrupt
+from hotseat.snapshots.stores.protocol import BackendAway, SnapshotCorrupt
 from hotseat.wire.memory import MAX_REASON_CHARACTERS
 
 # For a controller that has written a tenure to write its claim.
@@ -153,7 +153,10 @@ class Concluder:
             except Conflict:
                 seat.save_backoff = Backoff(until=monotonic() + _RETRY_FOR_REQUESTS_SECONDS)
             except HotseatError as error:
-                await self._note_failure(seat, str(error))
+                if isinstance(error, BackendAway) or getattr(error, "transient", False):
+                    seat.save_backoff = seat.save_backoff.after_failure(monotonic())
+                else:
+                    await self._note_failure(seat, str(error))
 
     async def _last_snapshot(self, seat: SeatState, tenure: Tenure) -> Snapshot | None:
         world = self._world

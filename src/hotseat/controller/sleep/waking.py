@@ -21,7 +21,7 @@ from hotseat.model.values import fingerprint, now
 from hotseat.snapshots.history import Fenced
 from hotseat.snapshots.keeping import Saved
 from hotseat.snapshots.snapshot import UNTOLD, Origin
-from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
+from hotseat.snapshots.stores.protocol import BackendAway, SnapshotCorrupt, SnapshotUnavailable
 
 _LOOK_UP_SECONDS = 10
 
@@ -34,6 +34,12 @@ class Waker:
 
     async def run(self, seat: SeatState, attempt: Attempt) -> Instance:
         """As `Claimer.run`. Raises Conflict if it is too soon, and the errors of the store."""
+        try:
+            return await self._wake(seat, attempt)
+        except BackendAway as error:
+            raise HotseatError(str(error)) from None  # It is tried again, as any claim would be.
+
+    async def _wake(self, seat: SeatState, attempt: Attempt) -> Instance:
         world, program = self._world, attempt.option.version.program
         env = await world.env_of(attempt.seat, program)
         async with self._book.locks.hold(seat.key):
@@ -70,7 +76,7 @@ class Waker:
         try:
             async with self._claimer.watching(instance, timed=False):
                 return await self._world.keeper.restore(instance, terms, attempt.layers)
-        except (Fenced, StartFailed, SnapshotCorrupt):
+        except (Fenced, StartFailed, SnapshotCorrupt, BackendAway):
             raise
         except (HotseatError, OSError) as error:
             raise SnapshotUnavailable(str(error)) from None

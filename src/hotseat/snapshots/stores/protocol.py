@@ -15,6 +15,11 @@ class SnapshotUnavailable(HotseatError):
     """The store is down, full, refusing or the wrong one. This says nothing of what it holds."""
 
 
+class BackendAway(SnapshotUnavailable):
+    """The store's credentials or marker cannot be read now. A request waits for that, as it would
+    for its claim."""
+
+
 class StoreFull(SnapshotUnavailable):
     """Within `spare_room()`, there is room for the few small writes that a deletion begins with."""
 
