@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hotseat.model.resources import Pool
+from hotseat.model.resources import Function, Pool
 from simulation import callers
 from simulation.callers import seat_of
 from simulation.workload import hold, set_env
@@ -98,3 +98,17 @@ async def first_request_beside_a_slow_start(world):
     await asyncio.sleep(0.1)
     await callers.send(world, seat_of(callers.BYSTANDER, "a"))
     await slow
+
+
+@case(kinds=["stateless"], tenants=["a"], hosted=True, warm=1)
+async def pod_evicted_while_its_failure_is_read(world):
+    async def last_output(instance):
+        world.pods[instance.name].evict()
+        await asyncio.sleep(0.5)
+        return ""
+
+    world.controllers[0].controller.world.backend.last_output = last_output
+    set_env(world, Function, "stateless", "BROKEN")
+    await asyncio.sleep(0.1)
+    await callers.send(world, seat_of("stateless", "a"))
+    assert any(pod.harm for pod in world.pods.values())

@@ -158,7 +158,10 @@ class Claimer:
         try:
             seconds = limit.seconds if timed else None
             async with asyncio.timeout(seconds) as self._assigning[instance.key]:
-                yield
+                try:
+                    yield
+                finally:
+                    del self._assigning[instance.key]  # A timeout that is over cannot be moved.
         except InstanceGone:
             raise
         except (StartFailed, TimeoutError) as error:
@@ -171,8 +174,6 @@ class Claimer:
             )
             detail = failure.detail or await world.backend.last_output(instance)
             raise StartFailed(failure.summary, detail) from None
-        finally:
-            del self._assigning[instance.key]
 
     def _instance_changed(self, old: Instance | None, new: Instance | None) -> None:
         """Stop waiting for an instance that has ended, or is being taken away."""
