@@ -11,13 +11,11 @@ from msgspec import inspect
 from hotseat.api.server import ALL_OPERATIONS
 from hotseat.cli.main import hotseat
 from hotseat.controller.metrics.catalogue import TOPICS
+from hotseat.model.functions import FunctionSpec
 from hotseat.model.groups import GroupSpec
-from hotseat.model.resources import (
-    KINDS,
-    FunctionSpec,
-    HibernationSpec,
-    PoolSpec,
-)
+from hotseat.model.hibernations import HibernationSpec
+from hotseat.model.pools import PoolSpec
+from hotseat.model.resources import KINDS
 from hotseat.model.values import Scalar, default_of, to_plain
 
 MARK = "<!-- The rest of this page is written by docs/generate.py. -->\n"

@@ -24,9 +24,9 @@ from hotseat.controller.claiming import Attempt, Claimer
 from hotseat.controller.controller import Controller
 from hotseat.controller.pools import Pools
 from hotseat.decisions.versions import Option, pool_version
+from hotseat.model.functions import FunctionVersion, Program
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import FunctionVersion, Program
 from hotseat.wire.gossip import Relayed
 from hotseat.wire.messages import SeatLoad
 

@@ -10,9 +10,9 @@ from harness.backends import resource
 from hotseat.api import seat_listing
 from hotseat.api.listing import cursor_at
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import SeatPhase, SeatReport
-from hotseat.model.resources import Function
 from hotseat.snapshots import sleepers
 from hotseat.snapshots.history import History
 from hotseat.snapshots.stores.folder import FolderStore

@@ -12,7 +12,7 @@ from harness.registry import PASSWORD, Registry, docker_config
 from harness.registry_relay import Reply, relay
 from hotseat.controller.agents import CodeNotUploaded
 from hotseat.model.errors import HotseatError, InvalidInput, StartFailed
-from hotseat.model.resources import Code
+from hotseat.model.functions import Code
 from hotseat.model.values import to_json
 from hotseat.snapshots.code_artifact import CodeRegistry
 

@@ -12,9 +12,10 @@ from harness.installation import SYSTEM, name
 from hotseat.backends.kubernetes import kubelets
 from hotseat.backends.kubernetes.backend import KubernetesSettings, open_backend, open_meter
 from hotseat.backends.kubernetes.pod_spec import PodSettings
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Hibernation, Runtime
+from hotseat.model.pools import Runtime
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 

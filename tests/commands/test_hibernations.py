@@ -12,8 +12,10 @@ from hotseat.api import changes
 from hotseat.backends.local.database import open_database
 from hotseat.backends.local.store import LocalStore
 from hotseat.client.applying import wait_until_gone, wait_until_ready
+from hotseat.model.declared import Condition
 from hotseat.model.errors import HotseatError, NotFound
-from hotseat.model.resources import FINALIZER, Condition, Hibernation, HibernationStatus
+from hotseat.model.hibernations import Hibernation, HibernationStatus
+from hotseat.model.resources import FINALIZER
 from hotseat.model.values import now
 
 BASE = pool(warm={"min": 0}), function()

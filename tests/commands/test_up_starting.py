@@ -9,7 +9,7 @@ import pytest
 from harness import function, pool, until
 from harness.server import HOTSEAT, send
 from hotseat.cli.greeting import greeting
-from hotseat.model.resources import Function
+from hotseat.model.functions import Function
 from hotseat.model.values import from_plain
 
 FREE_PORTS = ("--port", "0", "--api-port", "0")

@@ -5,9 +5,10 @@ import pytest
 from harness.backends import changes_of, claim_for, eventually
 from hotseat.backends.protocols import Conflict
 from hotseat.model.errors import StartFailed
+from hotseat.model.functions import EnvSource
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import EnvSource, Runtime
+from hotseat.model.pools import Runtime
 
 pytestmark = pytest.mark.anyio
 

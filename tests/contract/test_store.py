@@ -4,23 +4,13 @@ from msgspec.structs import replace
 from harness import function, hibernation, pool
 from harness.backends import changes_of, eventually, resource
 from hotseat.backends.protocols import Conflict
+from hotseat.model.declared import Condition
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Function, FunctionStatus, FunctionVersion, Program
+from hotseat.model.hibernations import Desire, Hibernation, HibernationPhase, HibernationStatus
+from hotseat.model.pools import Pool, PoolStatus, PoolVersion
 from hotseat.model.reports import Event
-from hotseat.model.resources import (
-    FINALIZER,
-    Condition,
-    Desire,
-    Function,
-    FunctionStatus,
-    FunctionVersion,
-    Hibernation,
-    HibernationPhase,
-    HibernationStatus,
-    Pool,
-    PoolStatus,
-    PoolVersion,
-    Program,
-)
+from hotseat.model.resources import FINALIZER
 from hotseat.model.values import now
 
 pytestmark = pytest.mark.anyio

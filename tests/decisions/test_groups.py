@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from hotseat.decisions.groups import MAX_STEPS, concerned, plan
 from hotseat.decisions.members import News, Sight, Step
+from hotseat.model.declared import Metadata
 from hotseat.model.groups import (
     Agents,
     Group,
@@ -15,7 +16,6 @@ from hotseat.model.groups import (
     SnapshotPolicy,
     Toolbox,
 )
-from hotseat.model.resources import Metadata
 
 BEGINNING = datetime(2030, 1, 1, tzinfo=UTC)
 DIED = Sight(news=News(None, failure="it died"))

@@ -5,7 +5,7 @@ from hypothesis import given, strategies as st
 
 from hotseat.decisions.backoff import FIRST_SECONDS, LAST_SECONDS, Backoff
 from hotseat.decisions.pools import MAX_STARTING, Demand, Stock, shortfall
-from hotseat.model.resources import PoolSpec, Warm
+from hotseat.model.pools import PoolSpec, Warm
 
 counts = st.integers(0, 30)
 

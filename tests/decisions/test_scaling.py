@@ -5,8 +5,8 @@ from hypothesis import given, strategies as st
 
 from hotseat.decisions.peaks import Peaks
 from hotseat.decisions.scaling import MIN_CLAIMS_AT_ONCE, Load, claims_due, window_seconds, wish
+from hotseat.model.functions import FunctionSpec, Scale
 from hotseat.model.instances import Usage
-from hotseat.model.resources import FunctionSpec, Scale
 from hotseat.model.values import Duration, IdleTimeout, Quantity
 
 counts = st.integers(0, 200)

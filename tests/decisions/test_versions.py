@@ -12,17 +12,9 @@ from hotseat.decisions.versions import (
     with_newest,
     with_started,
 )
-from hotseat.model.resources import (
-    Code,
-    Function,
-    FunctionSpec,
-    FunctionVersion,
-    Metadata,
-    Pool,
-    PoolSpec,
-    Program,
-    Warm,
-)
+from hotseat.model.declared import Metadata
+from hotseat.model.functions import Code, Function, FunctionSpec, FunctionVersion, Program
+from hotseat.model.pools import Pool, PoolSpec, Warm
 from hotseat.model.values import Duration
 
 METADATA = Metadata(name="a", uid="1")

@@ -6,9 +6,10 @@ import pytest
 
 from hotseat.decisions.control_paths import is_control_path
 from hotseat.decisions.routes import RouteTable
+from hotseat.model.functions import Route
 from hotseat.model.keys import Key
 from hotseat.model.path_templates import MAX_STEPS, PathTemplate
-from hotseat.model.resources import Route, Runtime
+from hotseat.model.pools import Runtime
 
 CONTROL = [
     (Runtime.FISSION, "/specialize"),

@@ -11,7 +11,7 @@ from hotseat.backends.kubernetes.pod_spec import PodSettings
 from hotseat.model import manifest
 from hotseat.model.instances import Claim, Phase, Start
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Pool, PoolVersion
+from hotseat.model.pools import Pool, PoolVersion
 
 MERGE = "application/merge-patch+json"
 

@@ -21,9 +21,10 @@ from harness.server import send
 from harness.waiting import until
 from hotseat.backends.kubernetes.pod_spec import PodSettings, pod_for
 from hotseat.controller.agents import PodAgents
+from hotseat.model.functions import Program
 from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import PoolSpec, Program
+from hotseat.model.pools import PoolSpec
 from hotseat.model.values import from_plain, now
 from hotseat.wire.keyring import Keyring
 from hotseat.wire.tokens import Audience, Signer

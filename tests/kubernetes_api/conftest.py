@@ -15,7 +15,7 @@ from harness.backends import (
 )
 from harness.kubelet import Kubelet
 from hotseat.model.keys import Key
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 
 
 class Controller(NamedTuple):

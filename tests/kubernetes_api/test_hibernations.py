@@ -7,8 +7,9 @@ from hotseat.backends.kubernetes import informer
 from hotseat.backends.kubernetes.objects import LEASES
 from hotseat.backends.kubernetes.tenures import TENURE, lease_of
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.hibernations import Desire, Hibernation
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Desire, Hibernation, Pool
+from hotseat.model.pools import Pool
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 

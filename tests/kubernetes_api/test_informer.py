@@ -11,7 +11,7 @@ from hotseat.backends.kubernetes.credentials import find_access
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.objects import Object, address_of
 from hotseat.model.keys import Key
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 
 pytestmark = pytest.mark.anyio
 

@@ -18,7 +18,7 @@ from hotseat.backends.kubernetes.kubelets import Kubelets
 from hotseat.backends.kubernetes.meter import KubernetesMeter
 from hotseat.model.instances import Instance, Phase, Usage
 from hotseat.model.keys import Key
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.model.values import now
 
 pytestmark = pytest.mark.anyio

@@ -7,7 +7,7 @@ from harness.backends import MERGE, create_in, eventually, resource, scratch_nam
 from hotseat.backends.kubernetes import informer, scopes
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import Key
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 
 pytestmark = pytest.mark.anyio
 

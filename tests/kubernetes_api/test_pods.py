@@ -10,9 +10,10 @@ from harness.kubelet import container
 from hotseat.backends.kubernetes import logs
 from hotseat.backends.kubernetes.objects import PODS
 from hotseat.model.errors import HotseatError, NoCapacity, StartFailed
+from hotseat.model.functions import EnvSource
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import EnvSource, Pool
+from hotseat.model.pools import Pool
 from hotseat.model.values import to_json
 
 pytestmark = pytest.mark.anyio

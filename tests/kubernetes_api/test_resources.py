@@ -12,8 +12,10 @@ from hotseat.api import changes
 from hotseat.backends.kubernetes import crds
 from hotseat.backends.protocols import Conflict
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, Pool, PoolStatus, ready_condition
+from hotseat.model.pools import Pool, PoolStatus
+from hotseat.model.resources import ready_condition
 
 pytestmark = pytest.mark.anyio
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from harness.backends import eventually
 from harness.diary import head
 from hotseat.agent.gate import serve_gate
+from hotseat.model.functions import Queue, Tenants
 from hotseat.model.instances import Start
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Queue, Tenants
 from hotseat.model.values import Duration, now
 from hotseat.proxy.server import Proxy
 from hotseat.router.dispatch import WITHHELD_FROM_REQUESTS, WITHHELD_FROM_RESPONSES, Dispatcher

@@ -7,9 +7,11 @@ import pytest
 from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.database import _MIGRATIONS, SCHEMA_VERSION
 from hotseat.backends.local.state_folder import InUse, StateFolder
+from hotseat.model.declared import Metadata
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Function, Metadata, Pool
+from hotseat.model.pools import Pool
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 

@@ -8,7 +8,7 @@ import pytest
 
 from hotseat.agent.code_store import CodeStore
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Code
+from hotseat.model.functions import Code
 from hotseat.snapshots.folders import remove_tree
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from hotseat.backends.local.env_sources import read_env
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import EnvSource
+from hotseat.model.functions import EnvSource
 
 TEXT = """\
 # A comment

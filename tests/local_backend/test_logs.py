@@ -12,7 +12,7 @@ from hotseat.backends.local import logs as module
 from hotseat.backends.local.logs import Logs, rotate, tail
 from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.model.values import now
 
 APP = Key("default", "app")

@@ -13,7 +13,7 @@ from hotseat.backends.local import meter as metering, process_table
 from hotseat.backends.local.meter import LocalMeter
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.model.values import now
 
 pytestmark = pytest.mark.anyio

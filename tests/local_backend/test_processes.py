@@ -16,7 +16,7 @@ from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import PoolSpec, PoolVersion, Runtime
+from hotseat.model.pools import PoolSpec, PoolVersion, Runtime
 from hotseat.model.values import from_json, to_json
 
 POOL = Key("default", "pool")

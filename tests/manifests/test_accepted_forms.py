@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from hotseat.model.functions import DEFAULT_EXCLUDE, Function
 from hotseat.model.manifest import read, yaml_syntax
-from hotseat.model.resources import DEFAULT_EXCLUDE, Function, Pool
+from hotseat.model.pools import Pool
 from hotseat.model.values import from_json, to_json
 
 FOLDER = Path("/project")

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from hotseat.model import rules
-from hotseat.model.resources import Function, Pool, PoolSpec, Program
+from hotseat.model.functions import Function, Program
+from hotseat.model.pools import Pool, PoolSpec
 from hotseat.model.rules.functions import mismatches
 from hotseat.model.values import from_json
 

@@ -20,8 +20,8 @@ from fuzzing.wiring import Wiring
 
 from harness.workspaces import MIB, MemoryBlobs, Seat
 from hotseat.backends.local.env_sources import read_env
+from hotseat.model.functions import EnvSource
 from hotseat.model.manifest import read, read_paths
-from hotseat.model.resources import EnvSource
 from hotseat.replay.lines import Lines
 from hotseat.runtime.sandbox.calls import Call, Refusal
 from hotseat.snapshots import code_pack

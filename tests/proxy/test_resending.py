@@ -8,9 +8,9 @@ import pytest
 from proxy.rig import OK, post
 
 from harness import until
+from hotseat.model.functions import Queue, Tenants
 from hotseat.model.instances import Start
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Queue, Tenants
 from hotseat.model.values import Duration
 from hotseat.proxy.exchange import MAX_HELD_BYTES
 from hotseat.router.dispatch import WITHHELD_FROM_REQUESTS, WITHHELD_FROM_RESPONSES, Dispatcher

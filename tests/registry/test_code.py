@@ -8,8 +8,8 @@ from harness.artifacts import APP, archive, closing, push_code, push_snapshot
 from harness.registry import Registry, docker_config
 from hotseat.agent.code_store import CodeStore
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.functions import Code
 from hotseat.model.references import parse_reference
-from hotseat.model.resources import Code
 from hotseat.snapshots.code_artifact import ARTIFACT_TYPE, LAYER_TYPE, CodeRegistry
 from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.vault import RegistrySite

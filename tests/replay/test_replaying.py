@@ -12,7 +12,8 @@ import yaml
 from hypothesis import given, settings, strategies as st
 
 from hotseat.model.errors import InvalidInput
-from hotseat.model.resources import FunctionSpec, PoolSpec
+from hotseat.model.functions import FunctionSpec
+from hotseat.model.pools import PoolSpec
 from hotseat.model.values import from_plain
 from hotseat.replay.activity import of_calls
 from hotseat.replay.policy import Policy

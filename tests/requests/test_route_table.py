@@ -1,8 +1,8 @@
 from datetime import UTC, datetime
 
 from hotseat.decisions.routes import RouteTable
+from hotseat.model.functions import Route
 from hotseat.model.keys import Key
-from hotseat.model.resources import Route
 
 
 def key(name):

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from hotseat.model.resources import Function, Pool
+from hotseat.model.functions import Function
+from hotseat.model.pools import Pool
 from simulation import callers
 from simulation.callers import seat_of
 from simulation.workload import hold, set_env

@@ -3,8 +3,10 @@
 import asyncio
 
 from hotseat.backends.kubernetes.objects import address_of
+from hotseat.model.functions import Function
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, Hibernation, Pool
+from hotseat.model.pools import Pool
 from simulation import callers
 from simulation.callers import BYSTANDER, STEADY, seat_of
 from simulation.world import SLOW_TENANT

@@ -6,9 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from hotseat.compat.skipper import dialect, header
+from hotseat.model.functions import Queue, Tenants
 from hotseat.model.keys import NAME_PATTERN, Key, SeatKey
+from hotseat.model.pools import Runtime
 from hotseat.model.problems import Problem
-from hotseat.model.resources import Queue, Runtime, Tenants
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import Duration, from_json, now, to_json
 from hotseat.proxy.heads import Request

@@ -8,8 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from hotseat.agent import fission
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.functions import Code, Program
 from hotseat.model.instances import Instance
-from hotseat.model.resources import SANDBOX_MODULE, Code, Program, Runtime
+from hotseat.model.pools import SANDBOX_MODULE, Runtime
 from hotseat.snapshots.keeping import require_untouched
 from hotseat.wire import assigning
 from hotseat.wire.control import Answer, Assignment, InstanceFolder

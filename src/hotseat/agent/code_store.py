@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from hotseat.agent.archives import Archives
 from hotseat.agent.assignment import download_name
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Code
+from hotseat.model.functions import Code
 from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.code_unpack import unpack
 from hotseat.snapshots.folders import copy_tree, remove_tree

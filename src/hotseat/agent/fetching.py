@@ -6,7 +6,7 @@ import aiohttp
 
 from hotseat.agent.archives import PIECE_BYTES, Archives
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Code
+from hotseat.model.functions import Code
 from hotseat.snapshots.code_artifact import code_layer, reference_of
 from hotseat.snapshots.registry import Registry
 from hotseat.snapshots.registry_transport import RESTART_SECONDS

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.functions import Code, Program
 from hotseat.model.instances import Instance
 from hotseat.model.mounts import files_among
-from hotseat.model.resources import Code, Program
 from hotseat.wire.control import InstanceFolder
 
 _MAX_ANSWER_BYTES = 2000

@@ -13,7 +13,7 @@ from typing import NoReturn
 from hotseat.agent.listeners import listeners
 from hotseat.agent.start_script import start_script
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.wire import assigning
 from hotseat.wire.control import Answer, Assignment, InstanceFolder
 from hotseat.wire.pods import START_SCRIPT, UNRUNNABLE_MARK, WAKE_PIPE

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hotseat.agent.assignment import download_name
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Code
+from hotseat.model.functions import Code
 from hotseat.wire.agent_calls import RegistryAccess
 
 # Most of an agent's start would go to these, so they are imported once the pod is ready.

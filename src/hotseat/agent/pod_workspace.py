@@ -16,9 +16,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from hotseat.agent.pod_processes import Writers
+from hotseat.model.declared import Value
 from hotseat.model.errors import HotseatError, InstanceGone
 from hotseat.model.keys import SeatKey
-from hotseat.model.resources import Value
 from hotseat.model.values import from_json, to_json
 from hotseat.snapshots import stillness
 from hotseat.snapshots.custody import Custody, close_unused

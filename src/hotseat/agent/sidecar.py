@@ -17,7 +17,7 @@ from hotseat.agent.pod_code import PodCode, load_fetchers
 from hotseat.agent.pod_gate import PodGate
 from hotseat.agent.serving import Reply, Request, Server
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.model.values import from_json, to_json
 from hotseat.wire.agent_calls import (
     ASSIGN,

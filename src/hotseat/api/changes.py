@@ -9,19 +9,13 @@ from msgspec.structs import replace
 from hotseat.api.control_plane import ControlPlane
 from hotseat.backends.protocols import Conflict, Store
 from hotseat.model.errors import NotFound
+from hotseat.model.functions import Function, settled
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import Key
+from hotseat.model.pools import Pool
 from hotseat.model.reports import Applied, Outcome
-from hotseat.model.resources import (
-    KINDS,
-    SOURCE_FILE,
-    Function,
-    Hibernation,
-    Pool,
-    Resource,
-    as_manifest,
-    settled,
-)
+from hotseat.model.resources import KINDS, SOURCE_FILE, Resource, as_manifest
 from hotseat.model.values import now
 
 _RETRY_SECONDS = (0.02, 0.1, 0.5)

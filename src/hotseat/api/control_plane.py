@@ -8,6 +8,7 @@ from typing import Protocol
 from hotseat.api.code_shelves import CodeShelf
 from hotseat.backends.protocols import Instances, Store
 from hotseat.model.checks import Check
+from hotseat.model.functions import Function
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.overview import (
@@ -20,7 +21,6 @@ from hotseat.model.overview import (
     Sample,
 )
 from hotseat.model.reports import InstanceReport, KeyReport, SeatReport
-from hotseat.model.resources import Function
 from hotseat.snapshots.sleepers import Finder
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.snapshots.vault import Vault

@@ -10,10 +10,10 @@ from hotseat.api import changes
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.operations import PREFIX, Operation, respond
 from hotseat.backends.protocols import Conflict
+from hotseat.model.declared import Metadata
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.groups import ForkState, Group
 from hotseat.model.keys import NAME_PATTERN, Key
-from hotseat.model.resources import Metadata
 from hotseat.model.text import quoted
 
 _POLL_SECONDS = 0.02

@@ -16,9 +16,12 @@ from hotseat.api.listing import FILTERS, Later, Row, page
 from hotseat.api.seat_listing import list_seats
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput, NotFound
+from hotseat.model.functions import Function
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.pools import Pool
 from hotseat.model.reports import (
     Applied,
     Event,
@@ -28,7 +31,7 @@ from hotseat.model.reports import (
     ServerReport,
     StoredCode,
 )
-from hotseat.model.resources import KINDS, Function, Hibernation, Pool, Resource
+from hotseat.model.resources import KINDS, Resource
 from hotseat.model.text import quoted
 from hotseat.model.values import to_json
 

@@ -9,6 +9,7 @@ from hotseat.api import changes, queries
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.listing import Later, Row
 from hotseat.api.operations import PREFIX, Operation, list_operation, respond
+from hotseat.model.functions import Function
 from hotseat.model.overview import (
     Activity,
     ControllerReport,
@@ -19,7 +20,7 @@ from hotseat.model.overview import (
     Sample,
     Severity,
 )
-from hotseat.model.resources import Function, Pool
+from hotseat.model.pools import Pool
 
 
 async def _overview(plane: ControlPlane, request: web.Request) -> web.Response:

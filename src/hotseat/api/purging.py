@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 
 from hotseat.api.control_plane import ControlPlane
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.model.reports import Purged
-from hotseat.model.resources import Function
 from hotseat.snapshots import sleepers
 from hotseat.snapshots.together import each
 

@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from hotseat.api.control_plane import ControlPlane
 from hotseat.api.listing import FILTERS, Row, cursor_at, mentions, page, read_cursor, read_limit
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.hibernations import Desire, Hibernation
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey
 from hotseat.model.reports import SeatPhase, SeatReport
-from hotseat.model.resources import Desire, Hibernation
 from hotseat.snapshots import seat_index, sleepers
 from hotseat.snapshots.sleepers import Sleeper
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt

@@ -11,10 +11,10 @@ from hotseat.api.listing import FILTERS
 from hotseat.api.operations import PREFIX, Operation, respond
 from hotseat.api.snapshot_listing import distinct_states
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.functions import FunctionSpec
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.model.reports import Confirmed, Imported, Purged, SnapshotReport
-from hotseat.model.resources import FunctionSpec
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 from hotseat.snapshots.history import History

@@ -9,8 +9,9 @@ from hotseat.api.control_plane import ControlPlane
 from hotseat.api.listing import FILTERS
 from hotseat.api.operations import PREFIX, Operation, respond
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Auth
+from hotseat.model.pools import Pool
 from hotseat.model.reports import IssuedToken
-from hotseat.model.resources import Auth, Pool
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration, now
 from hotseat.wire.passes import PORT_PATH

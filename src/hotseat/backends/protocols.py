@@ -7,12 +7,15 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import EnvSource, Function
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.instances import Claim, Instance, Phase, Usage
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.members import Member
+from hotseat.model.pools import Pool, PoolVersion
 from hotseat.model.reports import Event, LogLine
-from hotseat.model.resources import EnvSource, Function, Hibernation, Pool, PoolVersion, Resource
+from hotseat.model.resources import Resource
 from hotseat.model.tenures import Tenure
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.histogram import Spread

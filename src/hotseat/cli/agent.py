@@ -10,7 +10,7 @@ from hotseat.agent.sidecar import Sidecar, SidecarSettings
 from hotseat.cli.log import logging_to_stderr
 from hotseat.cli.options import PORT, option
 from hotseat.cli.telemetry import Telemetry, telemetry_options
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.wire.tokens import Audience
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)

@@ -21,9 +21,9 @@ from hotseat.client.calling import address
 from hotseat.client.finding import find_router
 from hotseat.client.trust import advice
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.functions import Auth, Function
 from hotseat.model.keys import DEFAULT_TENANT, SeatKey
 from hotseat.model.problems import ERROR_HEADER
-from hotseat.model.resources import Auth, Function
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 

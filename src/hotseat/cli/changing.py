@@ -12,9 +12,12 @@ from hotseat.client import seats
 from hotseat.client.admin import Admin
 from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.functions import Function
+from hotseat.model.hibernations import Desire
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.manifest import ANY_KIND, Declared, read_paths
-from hotseat.model.resources import BY_PLURAL, KINDS, Desire, Function, Pool, Resource
+from hotseat.model.pools import Pool
+from hotseat.model.resources import BY_PLURAL, KINDS, Resource
 from hotseat.model.values import Duration
 
 _Named = tuple[type[Resource], Key]

@@ -30,7 +30,7 @@ from hotseat.doctor.sharing import shared
 from hotseat.model.checks import Check
 from hotseat.model.errors import HotseatError
 from hotseat.model.members import Member
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 from hotseat.proxy.tls import Certificate
 from hotseat.snapshots.code_artifact import CodeRegistry
 from hotseat.snapshots.vault import RegistrySite, Vault

@@ -19,7 +19,7 @@ from hotseat.model.checks import Check, Outcome
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.keys import Key
 from hotseat.model.overview import Finding, Severity
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 from hotseat.model.text import visible
 from hotseat.model.values import from_plain, to_plain
 

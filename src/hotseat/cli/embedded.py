@@ -40,8 +40,10 @@ from hotseat.controller.world import Traits, World
 from hotseat.doctor.sharing import shared
 from hotseat.model.checks import Check
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import Auth, Function
 from hotseat.model.instances import Phase
-from hotseat.model.resources import Auth, Function, Pool, ready_condition
+from hotseat.model.pools import Pool
+from hotseat.model.resources import ready_condition
 from hotseat.proxy.tls import Certificate
 from hotseat.router.exposure import Exposure
 from hotseat.snapshots.vault import RegistrySite, Vault

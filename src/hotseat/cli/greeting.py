@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hotseat.client.calling import address, route_for
 from hotseat.model.errors import InvalidInput
-from hotseat.model.resources import Function
+from hotseat.model.functions import Function
 
 _EXAMPLE_TENANTS = ("acme", "default", "acme-1", "1", "ACME")
 _PLACEHOLDER = "your-tenant"

@@ -16,9 +16,10 @@ from hotseat.cli.tables import Item, age, metadata, table
 from hotseat.client.admin import Admin, Items, NoAnswer, seat_query
 from hotseat.model.errors import HotseatError, NotFound
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import DEFAULT_TENANT, Key
 from hotseat.model.reports import SeatPhase
-from hotseat.model.resources import BY_PLURAL, Hibernation, as_manifest
+from hotseat.model.resources import BY_PLURAL, as_manifest
 from hotseat.model.text import quoted, visible
 from hotseat.model.values import to_plain
 

@@ -15,8 +15,8 @@ from hotseat.cli.seat_options import with_seat
 from hotseat.cli.tables import age, size, table
 from hotseat.client.seats import Seat
 from hotseat.model.errors import InvalidInput, NotFound
+from hotseat.model.functions import Function
 from hotseat.model.reports import SeatPhase, SnapshotReport
-from hotseat.model.resources import Function
 from hotseat.model.text import quoted
 from hotseat.model.values import to_plain
 

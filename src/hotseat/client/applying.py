@@ -16,21 +16,13 @@ from msgspec.structs import replace
 from hotseat.client import unsaved
 from hotseat.client.admin import Admin
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.functions import Code, Function
 from hotseat.model.groups import Group, GroupPhase
+from hotseat.model.hibernations import Hibernation, HibernationPhase
 from hotseat.model.keys import Key
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
 from hotseat.model.reports import Applied, StoredCode
-from hotseat.model.resources import (
-    KINDS,
-    SOURCE_FILE,
-    Code,
-    Function,
-    Hibernation,
-    HibernationPhase,
-    Resource,
-    as_manifest,
-    ready_condition,
-)
+from hotseat.model.resources import KINDS, SOURCE_FILE, Resource, as_manifest, ready_condition
 from hotseat.snapshots.code_pack import Entry, entries, pack
 
 _WAIT_POLL_SECONDS = 0.05

@@ -3,8 +3,8 @@
 from urllib.parse import quote
 
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Function, Route
 from hotseat.model.keys import DEFAULT_TENANT
-from hotseat.model.resources import Function, Route
 from hotseat.model.rules.routes import TENANT_PLACEHOLDER
 
 

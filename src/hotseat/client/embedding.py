@@ -14,8 +14,8 @@ from hotseat.backends.local.state_folder import StateFolder
 from hotseat.client.connections import Connections
 from hotseat.client.errors import Unreachable
 from hotseat.client.sdk import Client, Manifest
+from hotseat.model.declared import API_VERSION
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import API_VERSION
 
 _START_SECONDS = 120
 _STOP_SECONDS = 600

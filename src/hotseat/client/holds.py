@@ -8,18 +8,18 @@ from typing import cast
 from hotseat.client.admin import Refused
 from hotseat.client.applying import wait_until_gone, wait_until_ready
 from hotseat.client.seats import Seat
+from hotseat.model.declared import Metadata
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
-from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import (
+from hotseat.model.functions import Function
+from hotseat.model.hibernations import (
     DeletionPolicy,
     Desire,
-    Function,
     Hibernation,
     HibernationSpec,
-    Metadata,
     SeatName,
-    as_manifest,
 )
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.resources import as_manifest
 from hotseat.model.values import Duration
 
 # For every controller to see what one of them has just written.

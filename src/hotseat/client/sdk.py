@@ -21,6 +21,7 @@ from hotseat.client.site import TOKEN_HEADER, Site
 from hotseat.client.trust import Trust
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Auth, Function
 from hotseat.model.keys import (
     DEFAULT_NAMESPACE,
     DEFAULT_TENANT,
@@ -31,7 +32,7 @@ from hotseat.model.keys import (
 )
 from hotseat.model.problems import ERROR_HEADER
 from hotseat.model.reports import Applied, SeatReport, SnapshotReport
-from hotseat.model.resources import BY_PLURAL, Auth, Function, Resource
+from hotseat.model.resources import BY_PLURAL, Resource
 from hotseat.model.text import quoted
 
 # For how long a function's routes and `auth` are taken as known.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from hotseat.client.admin import Admin, Body, seat_query
 from hotseat.model.errors import HotseatError
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Imported, Purged, SeatReport, SnapshotReport
-from hotseat.model.resources import Hibernation
 from hotseat.model.text import visible
 from hotseat.model.values import Duration, from_plain
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from hotseat.controller.agent_line import AgentLine
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.functions import Code, Program
 from hotseat.model.instances import Instance
-from hotseat.model.resources import Code, Program
 from hotseat.model.values import from_json, to_json
 from hotseat.snapshots.code_artifact import CodeRegistry, code_layer, reference_of
 from hotseat.snapshots.docker_config import login_for

@@ -22,10 +22,10 @@ from hotseat.controller.sleep.expiring import Expirer
 from hotseat.controller.sleep.forwarding import Forwarder
 from hotseat.controller.sleep.hibernations import Hibernations
 from hotseat.controller.world import World
+from hotseat.model.functions import Function
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import InstanceReport, SeatPhase, SeatReport
-from hotseat.model.resources import Function
 from hotseat.model.values import now
 from hotseat.snapshots.stores.protocol import Layer
 from hotseat.wire.gossip import Command, Verb

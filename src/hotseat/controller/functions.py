@@ -14,17 +14,12 @@ from hotseat.controller.world import World
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.decisions.routes import RouteTable
 from hotseat.decisions.versions import can_improve
+from hotseat.model.functions import Auth, Function, FunctionStatus
 from hotseat.model.implied import is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import (
-    Auth,
-    Function,
-    FunctionStatus,
-    Pool,
-    ready_condition,
-    respecified,
-)
+from hotseat.model.pools import Pool
+from hotseat.model.resources import ready_condition, respecified
 from hotseat.model.values import now
 from hotseat.wire.gossip import Settle
 from hotseat.wire.messages import Policy

@@ -11,8 +11,8 @@ from hotseat.controller.seat_book import SeatState
 from hotseat.controller.starting import Starter
 from hotseat.controller.world import World
 from hotseat.decisions.versions import Option, with_terms
+from hotseat.model.functions import Function
 from hotseat.model.instances import Phase
-from hotseat.model.resources import Function
 
 
 class Oneshots:

@@ -16,7 +16,8 @@ from hotseat.model.errors import NoCapacity, StartFailed
 from hotseat.model.implied import is_implied
 from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.keys import Key
-from hotseat.model.resources import Pool, PoolVersion, ready_condition, respecified
+from hotseat.model.pools import Pool, PoolVersion
+from hotseat.model.resources import ready_condition, respecified
 from hotseat.model.values import now
 
 # A refill competes for the processor with the claim that caused it, and that has someone waiting.

@@ -20,9 +20,9 @@ from hotseat.controller.world import World
 from hotseat.decisions import versions
 from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
+from hotseat.model.functions import Function
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Function
 from hotseat.wire.gossip import Settle
 
 MAX_REPLACEMENTS = 8  # under way for one function; one, until the version has started once

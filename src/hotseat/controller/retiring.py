@@ -5,9 +5,9 @@ import contextlib
 
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
+from hotseat.model.functions import Function, FunctionSpec
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.values import now
 from hotseat.wire.gate_calls import GateState, ask_gate
 from hotseat.wire.gossip import Settle

@@ -13,10 +13,11 @@ from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.conditions import Verdict
 from hotseat.decisions.versions import Option, Versions
 from hotseat.model.errors import HotseatError, StartFailed
+from hotseat.model.functions import Code, Function, FunctionVersion, State
 from hotseat.model.implied import IMPLIED_BY, is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Code, Function, FunctionVersion, State, respecified
+from hotseat.model.resources import respecified
 from hotseat.model.rules.functions import mismatches
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.gossip import Failure

@@ -10,8 +10,8 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance
+from hotseat.model.pools import Runtime
 from hotseat.model.reports import KeyReport, KeyState
-from hotseat.model.resources import Runtime
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.keyring import Keyring
 

@@ -17,8 +17,8 @@ from hotseat.decisions.peaks import Peaks
 from hotseat.decisions.scaling import Load
 from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
+from hotseat.model.functions import Function
 from hotseat.model.instances import Instance
-from hotseat.model.resources import Function
 from hotseat.wire.gossip import Settle
 
 # Routers report a peak at once and its end a second later, so a need lasts at least so long.

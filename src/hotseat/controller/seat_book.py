@@ -15,10 +15,10 @@ from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.peaks import Peaks
 from hotseat.model.errors import StartFailed
+from hotseat.model.functions import Function, FunctionSpec
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Function, FunctionSpec
 from hotseat.model.seat_terms import SeatTerms, on_terms
 from hotseat.model.values import AUTO, now
 from hotseat.reconcile.tasks import Tasks

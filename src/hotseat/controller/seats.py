@@ -22,11 +22,12 @@ from hotseat.controller.world import World, how_to_lift
 from hotseat.decisions import versions
 from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
+from hotseat.model.functions import Function
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Function, Hibernation
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import AUTO
 from hotseat.wire.gossip import Settle

@@ -1,8 +1,9 @@
 """The functions as they run. A stored one may leave its `state` and `auth` to its pool."""
 
 from hotseat.backends.protocols import Store
+from hotseat.model.functions import Function, settled
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, Pool, settled
+from hotseat.model.pools import Pool
 from hotseat.reconcile.cache import Cache
 
 

@@ -19,10 +19,10 @@ from hotseat.decisions import versions
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.versions import Option
 from hotseat.model.errors import HotseatError, StartFailed
+from hotseat.model.functions import Function
 from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.log_fields import about
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Function
 from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 from hotseat.wire import tracing
 from hotseat.wire.gossip import Failure

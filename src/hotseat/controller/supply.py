@@ -13,7 +13,7 @@ from hotseat.decisions.pools import Demand
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Isolation, Network, PoolSpec, PoolVersion
+from hotseat.model.pools import Isolation, Network, PoolSpec, PoolVersion
 from hotseat.model.values import now
 
 Waiter = asyncio.Future[Instance]

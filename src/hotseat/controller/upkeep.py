@@ -14,9 +14,9 @@ from hotseat.controller.world import World
 from hotseat.decisions import versions
 from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
+from hotseat.model.functions import Function
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from hotseat.controller.loads import Loads
 from hotseat.controller.pools import Pools
 from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.world import World
+from hotseat.model.functions import Function
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function
 
 
 def for_its_state(seat: SeatState, world: World, loads: Loads) -> str:

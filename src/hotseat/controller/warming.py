@@ -12,7 +12,7 @@ from hotseat.decisions.pools import Stock, shortfall
 from hotseat.model.errors import NoCapacity, StartFailed
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import (
+from hotseat.model.pools import (
     Isolation,
     Network,
     Pool,
@@ -20,8 +20,8 @@ from hotseat.model.resources import (
     PoolStatus,
     PoolVersion,
     Resources,
-    ready_condition,
 )
+from hotseat.model.resources import ready_condition
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 

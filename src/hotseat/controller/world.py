@@ -12,11 +12,13 @@ from hotseat.controller.measures import MeasuredKeeper, Measures
 from hotseat.controller.settling import settled_functions
 from hotseat.decisions.pools import MAX_STARTING
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import Code, Program
 from hotseat.model.groups import Group, group_of
+from hotseat.model.hibernations import Desire, Hibernation
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.pools import Pool, PoolSpec
 from hotseat.model.reports import Event
-from hotseat.model.resources import Code, Desire, Hibernation, Pool, PoolSpec, Program
 from hotseat.model.values import now
 from hotseat.reconcile.queue import WorkQueue
 from hotseat.snapshots.keeping import Keeper

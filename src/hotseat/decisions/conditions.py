@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from hotseat.model.resources import Condition
+from hotseat.model.declared import Condition
 
 
 class Verdict(NamedTuple):

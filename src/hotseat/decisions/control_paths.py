@@ -8,7 +8,7 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 
 # What may stand before the telling segment, and that segment.
 CONTROL_PATHS: dict[Runtime | None, tuple[tuple[str, ...], str]] = {

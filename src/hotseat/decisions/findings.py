@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from hotseat.model.functions import Function
 from hotseat.model.overview import Finding, Severity
-from hotseat.model.resources import Function, Pool
+from hotseat.model.pools import Pool
 from hotseat.wire.tallies import Tally
 
 WINDOW_SECONDS = 600

@@ -4,7 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from hotseat.decisions.peaks import Peaks
-from hotseat.model.resources import PoolSpec, Warm
+from hotseat.model.pools import PoolSpec, Warm
 
 MAX_STARTING = 8
 

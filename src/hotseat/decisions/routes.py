@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_to_bytes
 
+from hotseat.model.functions import Route
 from hotseat.model.keys import Key
 from hotseat.model.path_templates import PathTemplate, path_template
-from hotseat.model.resources import Route
 
 _TENANT = b"{tenant}"
 _ANY_HOST = b""

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from hotseat.model.functions import FunctionSpec
 from hotseat.model.instances import Usage
-from hotseat.model.resources import FunctionSpec
 
 TOLERANCE = 0.1
 MIN_CLAIMS_AT_ONCE = 4

@@ -9,15 +9,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from hotseat.model.functions import Function, FunctionVersion, Program
 from hotseat.model.instances import Instance
-from hotseat.model.resources import (
-    Function,
-    FunctionVersion,
-    Pool,
-    PoolSpec,
-    PoolVersion,
-    Program,
-)
+from hotseat.model.pools import Pool, PoolSpec, PoolVersion
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import fingerprint
 

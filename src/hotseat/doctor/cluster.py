@@ -14,7 +14,8 @@ from hotseat.doctor import definitions, memory_pods, open_files, registry, right
 from hotseat.doctor.rights import Remit
 from hotseat.doctor.rounds import lacking, side_by_side
 from hotseat.model.checks import Check, Outcome
-from hotseat.model.resources import Function, Pool
+from hotseat.model.functions import Function
+from hotseat.model.pools import Pool
 from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.vault import RegistrySite
 

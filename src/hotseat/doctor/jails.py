@@ -10,7 +10,7 @@ from typing import NamedTuple
 from hotseat.backends.local.jail.limits import enforceable
 from hotseat.doctor.rounds import in_thread, lacking, passed, side_by_side
 from hotseat.model.checks import Check
-from hotseat.model.resources import Isolation, Network, Pool, PoolSpec
+from hotseat.model.pools import Isolation, Network, Pool, PoolSpec
 from hotseat.model.values import to_json
 
 _NOT_STARTED = "could not start: "

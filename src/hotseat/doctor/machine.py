@@ -9,7 +9,7 @@ from hotseat.doctor.folder import check_folder
 from hotseat.doctor.jails import check_jails
 from hotseat.doctor.rounds import in_thread, side_by_side, unused
 from hotseat.model.checks import Check
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 from hotseat.snapshots.vault import RegistrySite
 
 _MORE_FILES = (

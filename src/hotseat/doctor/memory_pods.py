@@ -9,7 +9,8 @@ from hotseat.backends.kubernetes.pod_spec import PodSettings, pod_for
 from hotseat.doctor.rounds import failed, passed, some, unused, warning
 from hotseat.model.checks import Check
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import Pool, ready_condition
+from hotseat.model.pools import Pool
+from hotseat.model.resources import ready_condition
 
 ADMISSION, CRIU = "pod-security", "criu"
 

@@ -14,7 +14,7 @@ from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import PoolSpec, PoolVersion
+from hotseat.model.pools import PoolSpec, PoolVersion
 from hotseat.model.values import from_json, to_json
 
 _START_SECONDS = 30

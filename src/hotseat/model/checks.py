@@ -2,7 +2,7 @@
 
 import enum
 
-from hotseat.model.resources import Value
+from hotseat.model.declared import Value
 
 
 class Outcome(enum.StrEnum):

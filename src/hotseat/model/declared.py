@@ -1,7 +1,7 @@
 """What every kind of resource is made of."""
 
 from datetime import datetime
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta
@@ -58,3 +58,13 @@ class AnyResource(Value, frozen=True, kw_only=True, tag_field="kind"):
     @property
     def title(self) -> str:
         return f'{type(self).__name__} "{self.key}"'
+
+
+# The default of a field that is another for a sandbox.
+BY_RUNTIME: Any = msgspec.UNSET
+
+
+# In the spec, because only a change there raises a generation on Kubernetes.
+RestartedAt = Annotated[
+    str | None, doc("Set by `hotseat restart`, and kept when a manifest leaves it out.")
+]

@@ -5,8 +5,9 @@ import hashlib
 from datetime import datetime
 from typing import NamedTuple
 
+from hotseat.model.declared import Value
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Runtime, Value
+from hotseat.model.pools import Runtime
 from hotseat.model.seat_terms import SeatTerms
 
 

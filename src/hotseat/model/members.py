@@ -1,6 +1,6 @@
 """One controller among several."""
 
-from hotseat.model.resources import Value
+from hotseat.model.declared import Value
 
 
 class Member(Value, frozen=True, kw_only=True):

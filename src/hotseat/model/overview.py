@@ -3,8 +3,8 @@
 import enum
 from datetime import datetime
 
+from hotseat.model.declared import Value
 from hotseat.model.instances import Start
-from hotseat.model.resources import Value
 
 
 class ControllerReport(Value, frozen=True, kw_only=True):

@@ -3,9 +3,9 @@
 import enum
 from datetime import datetime
 
+from hotseat.model.declared import Value
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Value
 
 
 class SeatPhase(enum.StrEnum):

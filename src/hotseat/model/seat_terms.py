@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from hotseat.model.resources import Function, Scale, Value
+from hotseat.model.declared import Value
+from hotseat.model.functions import Function, Scale
 
 
 class SeatTerms(Value, frozen=True, kw_only=True):

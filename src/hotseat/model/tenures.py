@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from hotseat.model.declared import Value
 from hotseat.model.keys import SeatKey
-from hotseat.model.resources import Value
 
 
 class Tenure(Value, frozen=True, kw_only=True):

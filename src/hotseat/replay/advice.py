@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hotseat.decisions.pools import Demand
-from hotseat.model.resources import Warm
+from hotseat.model.pools import Warm
 from hotseat.model.values import Duration
 
 _UNBOUNDED = Warm(min=0, max=10**9, down_after=Duration("1ms"))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from hotseat.model.keys import Key
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.proxy.heads import Request
 from hotseat.wire.messages import Policy
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.pools import Runtime
 from hotseat.model.problems import ErrorCode, Problem
-from hotseat.model.resources import Runtime
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Reply
 from hotseat.router import forwarding

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from hotseat.decisions.control_paths import CONTROL_PATHS, is_control_path
 from hotseat.model.instances import Start
 from hotseat.model.keys import SeatKey
+from hotseat.model.pools import Runtime
 from hotseat.model.problems import ErrorCode, Problem
-from hotseat.model.resources import Runtime
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.proxy.exchange import Exchange
 from hotseat.proxy.terms import Failure

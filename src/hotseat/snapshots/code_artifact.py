@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from hotseat.model.errors import HotseatError, InvalidInput
+from hotseat.model.functions import Code
 from hotseat.model.references import Reference, parse_reference
-from hotseat.model.resources import Code
 from hotseat.model.text import quoted
 from hotseat.snapshots.code_pack import MAX_ARCHIVE_BYTES
 from hotseat.snapshots.docker_config import login_for

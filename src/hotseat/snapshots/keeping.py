@@ -9,10 +9,10 @@ import os
 from datetime import datetime
 from typing import TYPE_CHECKING, Protocol
 
+from hotseat.model.declared import Value
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
-from hotseat.model.resources import Value
 from hotseat.wire.control import InstanceFolder
 
 if TYPE_CHECKING:  # A pod's agent starts without it.

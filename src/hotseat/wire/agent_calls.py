@@ -5,8 +5,9 @@
 `Failure` when only this pod is. Pods outlive an upgrade, so fields are only ever added.
 """
 
+from hotseat.model.declared import Value
+from hotseat.model.functions import Program
 from hotseat.model.instances import Instance
-from hotseat.model.resources import Program, Value
 
 ASSIGN = "assign"
 START_FAILED = 422

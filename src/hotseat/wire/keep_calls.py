@@ -12,8 +12,8 @@ that travels only with `RESTORE`, before any such code has run.
 import msgspec
 import pyseto
 
+from hotseat.model.declared import Value
 from hotseat.model.keys import SeatKey
-from hotseat.model.resources import Value
 from hotseat.model.values import from_json, to_json
 from hotseat.wire.agent_calls import StoreAccess
 from hotseat.wire.tokens import BadToken

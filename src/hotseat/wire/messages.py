@@ -8,10 +8,11 @@ from datetime import datetime
 
 import msgspec
 
+from hotseat.model.functions import Queue, Route, Tenants
 from hotseat.model.instances import Start
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.pools import Runtime
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Queue, Route, Runtime, Tenants
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import Duration
 from hotseat.wire.tallies import Tally

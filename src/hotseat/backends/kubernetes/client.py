@@ -16,8 +16,8 @@ from hotseat.backends.kubernetes.decoding import decode
 from hotseat.backends.kubernetes.lag import Lags
 from hotseat.backends.kubernetes.objects import Address
 from hotseat.backends.kubernetes.rate_limit import RateLimit, Urgency
+from hotseat.model.declared import Value
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Value
 
 T = TypeVar("T")
 Verb = Literal["get", "list", "watch", "create", "apply", "patch", "delete"]

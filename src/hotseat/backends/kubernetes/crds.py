@@ -15,23 +15,13 @@ from typing import Any
 import yaml
 from msgspec import inspect
 
+from hotseat.model.declared import API_VERSION
+from hotseat.model.functions import Code, Function, Program, Route, Scale
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation, SeatName
 from hotseat.model.keys import NAME_PATTERN
-from hotseat.model.resources import (
-    API_VERSION,
-    KINDS,
-    Code,
-    Function,
-    Hibernation,
-    Pool,
-    PoolSpec,
-    Program,
-    Resource,
-    Route,
-    Scale,
-    SeatName,
-    Warm,
-)
+from hotseat.model.pools import Pool, PoolSpec, Warm
+from hotseat.model.resources import KINDS, Resource
 from hotseat.model.rules import SEAT_IS_FIXED
 from hotseat.model.values import Duration, Quantity
 

@@ -15,8 +15,8 @@ from time import monotonic
 import msgspec
 import yaml
 
+from hotseat.model.declared import Value
 from hotseat.model.errors import HotseatError, InvalidInput
-from hotseat.model.resources import Value
 from hotseat.model.values import now
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

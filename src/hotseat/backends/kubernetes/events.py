@@ -18,11 +18,15 @@ from hotseat.backends.kubernetes.objects import EVENTS, MANAGED_BY, Object, sele
 from hotseat.backends.kubernetes.pods import SEAT_LABEL
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import Scopes
+from hotseat.model.declared import API_VERSION
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import Function
 from hotseat.model.groups import Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import Key, SeatKey
+from hotseat.model.pools import Pool
 from hotseat.model.reports import Event
-from hotseat.model.resources import API_VERSION, Function, Hibernation, Pool, Resource
+from hotseat.model.resources import Resource
 from hotseat.model.values import from_json, now, to_json
 
 MAX_QUEUED = 1000

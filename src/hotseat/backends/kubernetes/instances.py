@@ -20,11 +20,13 @@ from hotseat.backends.kubernetes.pods import Origin, Pod, as_instance
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.backends.kubernetes.scopes import Scopes
 from hotseat.backends.protocols import Conflict
+from hotseat.model.declared import API_VERSION
 from hotseat.model.errors import HotseatError, NoCapacity, StartFailed
+from hotseat.model.functions import EnvSource
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
+from hotseat.model.pools import Pool, PoolVersion
 from hotseat.model.reports import LogLine
-from hotseat.model.resources import API_VERSION, EnvSource, Pool, PoolVersion
 from hotseat.model.values import now, to_json
 from hotseat.reconcile.cache import Cache
 from hotseat.wire.keyring import id_of

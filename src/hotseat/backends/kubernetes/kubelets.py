@@ -17,10 +17,10 @@ from hotseat.backends.kubernetes.metrics_api import Sample
 from hotseat.backends.kubernetes.objects import PODS, Address
 from hotseat.backends.kubernetes.pod_spec import APP_CONTAINER
 from hotseat.backends.kubernetes.rate_limit import Urgency
+from hotseat.model.declared import Value
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Usage
 from hotseat.model.keys import Key
-from hotseat.model.resources import Value
 
 KUBELET_PORT = 10250
 

@@ -10,10 +10,10 @@ from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.objects import Address, Object, selector_for
 from hotseat.backends.kubernetes.pod_spec import APP_CONTAINER
 from hotseat.backends.kubernetes.pods import OUR_PODS
+from hotseat.model.declared import Value
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Usage
 from hotseat.model.keys import Key
-from hotseat.model.resources import Value
 
 _POD_METRICS = Address("/apis/metrics.k8s.io/v1beta1", "pods")
 _CALL_SECONDS = 10

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 from msgspec import field
 
+from hotseat.model.declared import API_VERSION, Value
 from hotseat.model.keys import Key
-from hotseat.model.resources import API_VERSION, Resource, Value
+from hotseat.model.resources import Resource
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "hotseat"}
 OUR_TENURES = {**MANAGED_BY, "hotseat.dev/record": "tenure"}

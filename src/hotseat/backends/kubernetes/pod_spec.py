@@ -8,7 +8,7 @@ from hotseat.backends.kubernetes import fission_pods
 from hotseat.backends.kubernetes.pod_template import with_template
 from hotseat.model.errors import StartFailed
 from hotseat.model.keys import Key
-from hotseat.model.resources import PoolSpec, Runtime
+from hotseat.model.pools import PoolSpec, Runtime
 from hotseat.wire import memory
 from hotseat.wire.control import InstanceFolder
 from hotseat.wire.pods import (

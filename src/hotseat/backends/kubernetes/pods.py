@@ -9,9 +9,10 @@ import msgspec
 from hotseat.backends.kubernetes import fission_pods
 from hotseat.backends.kubernetes.objects import MANAGED_BY, Object, Owner
 from hotseat.backends.kubernetes.pod_spec import AGENT_PORT, APP_CONTAINER, APP_PORT
+from hotseat.model.declared import API_VERSION, Value
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import API_VERSION, Runtime, Value
+from hotseat.model.pools import Runtime
 from hotseat.model.values import from_json
 
 POOL_LABEL = "hotseat.dev/pool"

@@ -19,7 +19,8 @@ from hotseat.backends.kubernetes.objects import (
 from hotseat.backends.kubernetes.pods import OUR_PODS, Pod
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.groups import Group
-from hotseat.model.resources import KINDS, Hibernation, Resource
+from hotseat.model.hibernations import Hibernation
+from hotseat.model.resources import KINDS, Resource
 from hotseat.reconcile.tasks import Tasks
 
 START_SECONDS = 120

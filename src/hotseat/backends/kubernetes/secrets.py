@@ -9,9 +9,9 @@ from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.objects import CONFIG_MAPS, SECRETS
 from hotseat.backends.kubernetes.rate_limit import Urgency
 from hotseat.model.errors import StartFailed
+from hotseat.model.functions import EnvSource
 from hotseat.model.keys import Key
 from hotseat.model.mounts import as_variables
-from hotseat.model.resources import EnvSource
 from hotseat.model.text import quoted
 
 REGISTRY_SECRET = "hotseat-registry"

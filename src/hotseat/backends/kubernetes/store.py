@@ -18,10 +18,12 @@ from hotseat.backends.kubernetes.scopes import LATER_KINDS, Scopes, no_crd
 from hotseat.backends.kubernetes.tenures import Tenures
 from hotseat.backends.protocols import Conflict, R, Vitals
 from hotseat.model import rules
+from hotseat.model.declared import API_VERSION, Condition
 from hotseat.model.errors import InvalidInput
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.reports import Event
-from hotseat.model.resources import API_VERSION, FINALIZER, KINDS, Condition, Hibernation, Resource
+from hotseat.model.resources import FINALIZER, KINDS, Resource
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now, to_plain, without_defaults
 from hotseat.reconcile.cache import Cache

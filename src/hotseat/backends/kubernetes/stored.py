@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from hotseat.backends.kubernetes.decoding import decode
 from hotseat.backends.kubernetes.objects import Custom
 from hotseat.model import manifest
+from hotseat.model.declared import API_VERSION, Metadata
 from hotseat.model.errors import InvalidInput
-from hotseat.model.resources import API_VERSION, Metadata, Pool, Resource
+from hotseat.model.pools import Pool
+from hotseat.model.resources import Resource
 from hotseat.model.values import from_plain, to_plain, without_defaults
 
 # Lists the labels and annotations that `write` set, as those alone are its to remove.

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dotenv.parser import parse_stream
 
 from hotseat.model.errors import StartFailed
+from hotseat.model.functions import EnvSource
 from hotseat.model.mounts import as_variables
-from hotseat.model.resources import EnvSource
 from hotseat.model.text import decode_text
 
 _MAX_FILE_BYTES = 1024 * 1024

@@ -28,10 +28,11 @@ from hotseat.backends.local.state_folder import StateFolder
 from hotseat.backends.local.transfers import Transfers
 from hotseat.backends.protocols import Conflict
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
+from hotseat.model.functions import EnvSource
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
+from hotseat.model.pools import PoolVersion
 from hotseat.model.reports import LogLine
-from hotseat.model.resources import EnvSource, PoolVersion
 from hotseat.model.values import from_json, now, to_json
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.tasks import Tasks

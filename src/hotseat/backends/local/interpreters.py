@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import hotseat
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import PoolSpec
+from hotseat.model.pools import PoolSpec
 from hotseat.wire.control import Setup
 
 _BOOT = Path(hotseat.__file__).with_name("runtime") / "boot.py"

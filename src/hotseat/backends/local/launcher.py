@@ -15,7 +15,7 @@ from hotseat.backends.local.interpreters import interpreter_of
 from hotseat.backends.local.logs import tail
 from hotseat.backends.local.processes import describe_exit
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import PoolSpec
+from hotseat.model.pools import PoolSpec
 from hotseat.wire import control
 from hotseat.wire.control import Launch
 

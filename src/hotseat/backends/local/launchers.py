@@ -10,7 +10,7 @@ from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.errors import StartFailed
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key
-from hotseat.model.resources import Isolation, PoolSpec, PoolVersion
+from hotseat.model.pools import Isolation, PoolSpec, PoolVersion
 from hotseat.wire.control import InstanceFolder, Launch
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from hotseat.model.keys import DEFAULT_NAMESPACE, Key
-from hotseat.model.resources import Runtime
+from hotseat.model.pools import Runtime
 from hotseat.proxy.heads import Request
 from hotseat.router.addressing import VARIABLE_MARK, named_tenant, strip_prefix
 from hotseat.router.dialects import Address

@@ -9,9 +9,9 @@ from hotseat.compat.fission import specs
 from hotseat.compat.fission.packages import code_of
 from hotseat.compat.fission.sources import Source, read_sources
 from hotseat.model import manifest
+from hotseat.model.declared import API_VERSION
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import Key
-from hotseat.model.resources import API_VERSION
 from hotseat.model.text import visible
 from hotseat.model.values import fingerprint
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hotseat.compat.fission.sources import Part, Source
-from hotseat.model.resources import DEFAULT_EXCLUDE
+from hotseat.model.functions import DEFAULT_EXCLUDE
 from hotseat.model.text import quoted
 
 Json = dict[str, Any]

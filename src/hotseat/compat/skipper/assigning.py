@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from hotseat.compat.skipper import header
 from hotseat.controller.world import Assigner
 from hotseat.model.errors import InstanceGone, StartFailed
+from hotseat.model.functions import Code, Program
 from hotseat.model.implied import is_implied
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key
-from hotseat.model.resources import Code, Pool, Program, Runtime
+from hotseat.model.pools import Pool, Runtime
 
 if TYPE_CHECKING:  # `up` starts without it.
     from hotseat.compat.skipper.tokens import SkipperKey

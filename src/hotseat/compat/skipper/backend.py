@@ -13,8 +13,10 @@ from hotseat.compat.skipper import public_key
 from hotseat.compat.skipper.implying import implying
 from hotseat.compat.skipper.instances import InstancesWithDeployments
 from hotseat.compat.skipper.tokens import SkipperKey
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function, Pool, Resource
+from hotseat.model.pools import Pool
+from hotseat.model.resources import Resource
 from hotseat.reconcile.cache import Cache
 from hotseat.reconcile.tasks import Tasks
 

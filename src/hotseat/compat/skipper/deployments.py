@@ -22,7 +22,7 @@ from hotseat.decisions.versions import function_version, pool_version
 from hotseat.model.implied import implied_metadata, is_implied
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Pool, PoolSpec, PoolStatus, Runtime, Warm
+from hotseat.model.pools import Pool, PoolSpec, PoolStatus, Runtime, Warm
 from hotseat.model.values import Duration, now
 from hotseat.reconcile.cache import Cache
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from hotseat.compat.skipper import header
 from hotseat.model.keys import Key
+from hotseat.model.pools import Runtime
 from hotseat.model.problems import ErrorCode, Problem
-from hotseat.model.resources import Runtime
 from hotseat.model.text import quoted
 from hotseat.proxy.heads import Request
 from hotseat.router.dialects import Address

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from hotseat.model.functions import Scale
 from hotseat.model.keys import NAME_PATTERN, Key, SeatKey
-from hotseat.model.resources import Scale
 from hotseat.model.seat_terms import SeatTerms
 from hotseat.model.values import Quantity
 

@@ -7,18 +7,13 @@ from msgspec.structs import replace
 
 from hotseat.backends.protocols import Conflict, Store
 from hotseat.compat.skipper.header import oneshot_function
+from hotseat.model.declared import Metadata
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Function, FunctionSpec, Scale
 from hotseat.model.implied import IMPLIED_BY, implied_metadata, is_implied
 from hotseat.model.keys import Key
-from hotseat.model.resources import (
-    Function,
-    FunctionSpec,
-    Metadata,
-    Pool,
-    Resource,
-    Runtime,
-    Scale,
-)
+from hotseat.model.pools import Pool, Runtime
+from hotseat.model.resources import Resource
 from hotseat.reconcile.cache import Cache
 
 

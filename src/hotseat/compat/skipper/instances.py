@@ -19,7 +19,7 @@ from hotseat.compat.skipper.pods import DEPLOYMENT_LABEL, ReplicaSet, SkipperPod
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Claim, Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Pool
+from hotseat.model.pools import Pool
 from hotseat.reconcile.cache import Cache
 
 REPLICA_SETS = Address("/apis/apps/v1", "replicasets")

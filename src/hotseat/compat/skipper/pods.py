@@ -7,9 +7,10 @@ from hotseat.backends.kubernetes import pods
 from hotseat.backends.kubernetes.objects import Object, ObjectMeta
 from hotseat.backends.kubernetes.pods import Pod
 from hotseat.compat.skipper import header
+from hotseat.model.declared import Value
 from hotseat.model.instances import Claim, Instance, Phase, Start
 from hotseat.model.keys import Key, SeatKey, parse_tenant
-from hotseat.model.resources import Runtime, Value
+from hotseat.model.pools import Runtime
 from hotseat.model.values import now
 
 DEPLOYMENT_LABEL = "skipper/deployment"

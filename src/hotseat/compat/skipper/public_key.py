@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hotseat.backends.protocols import Store
 from hotseat.model.errors import HotseatError
-from hotseat.model.resources import Pool, Runtime
+from hotseat.model.pools import Pool, Runtime
 from hotseat.wire.keyring import Keyring
 
 if TYPE_CHECKING:  # `up` starts without it.

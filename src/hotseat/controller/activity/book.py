@@ -12,9 +12,9 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.peers import Peer
 from hotseat.controller.world import World
 from hotseat.decisions.findings import WINDOW_SECONDS
+from hotseat.model.functions import Function
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import Function
 from hotseat.reconcile.tasks import Tasks
 from hotseat.wire.gossip import Decision, Gossip, Pulse
 from hotseat.wire.tallies import NOTHING, Tally

@@ -8,9 +8,11 @@ from hotseat.controller.activity.book import ActivityBook
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.world import World
 from hotseat.decisions import findings
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key
 from hotseat.model.overview import Finding, Severity
-from hotseat.model.resources import Function, Pool, ready_condition
+from hotseat.model.pools import Pool
+from hotseat.model.resources import ready_condition
 from hotseat.model.values import now
 
 # Reasons for not being ready that pass by themselves, as a rule within this time.

@@ -19,10 +19,13 @@ from hotseat.controller.world import World
 from hotseat.decisions import groups as decide
 from hotseat.decisions.groups import Plan
 from hotseat.decisions.members import News, Step
+from hotseat.model.functions import Function
 from hotseat.model.groups import ForkState, Group, GroupStatus, MemberPhase, group_of
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import FINALIZER, Function, Hibernation, Pool, respecified
+from hotseat.model.pools import Pool
+from hotseat.model.resources import FINALIZER, respecified
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 from hotseat.reconcile.tasks import Tasks

@@ -7,11 +7,12 @@ from time import monotonic
 from hotseat.controller.groups.errands import Errands
 from hotseat.controller.world import World, oldest
 from hotseat.decisions.members import Sight
+from hotseat.model.functions import Function
 from hotseat.model.groups import Group
 from hotseat.model.hibernations import Desire, Hibernation
 from hotseat.model.instances import Phase
 from hotseat.model.keys import SeatKey
-from hotseat.model.resources import Function, Pool
+from hotseat.model.pools import Pool
 
 
 class Lookout:

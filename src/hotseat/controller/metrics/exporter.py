@@ -15,10 +15,12 @@ from hotseat.controller.metrics.sleep import SleepSeries
 from hotseat.controller.metrics.traffic import TrafficSeries
 from hotseat.controller.pools import Pools
 from hotseat.controller.world import World
+from hotseat.model.functions import Function
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key
+from hotseat.model.pools import Pool
 from hotseat.model.reports import Event
-from hotseat.model.resources import Function, Pool, Resource, ready_condition
+from hotseat.model.resources import Resource, ready_condition
 from hotseat.wire.tallies import Tally
 
 # One of these is worth an alert, and Prometheus sees no increase in a series that begins at 1.

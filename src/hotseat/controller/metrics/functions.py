@@ -9,10 +9,10 @@ from typing import Any
 from hotseat.controller.metrics import catalogue as m
 from hotseat.controller.metrics.exposition import Sample, Section, Text, label, write
 from hotseat.controller.world import World
+from hotseat.model.functions import Function
 from hotseat.model.instances import Start
 from hotseat.model.keys import Key
 from hotseat.model.reports import Event
-from hotseat.model.resources import Function
 from hotseat.wire.tallies import BOUNDS_SECONDS, NOTHING, Tally
 
 _BOUNDS_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10)

@@ -8,9 +8,9 @@ from hotseat.controller.metrics import catalogue as m
 from hotseat.controller.metrics.exposition import Sample
 from hotseat.controller.world import World
 from hotseat.model.groups import Group, GroupPhase, MemberPhase
+from hotseat.model.hibernations import HibernationPhase
 from hotseat.model.instances import Instance, Phase
 from hotseat.model.keys import Key
-from hotseat.model.resources import HibernationPhase
 from hotseat.model.values import now
 
 

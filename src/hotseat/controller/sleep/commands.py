@@ -16,10 +16,10 @@ from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.stopping import Stopper
 from hotseat.controller.world import World, how_to_lift
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound, StartFailed
+from hotseat.model.functions import Function
 from hotseat.model.groups import Group
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode
-from hotseat.model.resources import Function
 from hotseat.model.text import quoted
 from hotseat.model.values import now
 from hotseat.snapshots.history import History, SeatExists

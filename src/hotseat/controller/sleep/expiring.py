@@ -8,8 +8,9 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.sleep.forwarding import Forwarder
 from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import Function
 from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import Function, respecified
+from hotseat.model.resources import respecified
 from hotseat.model.values import now
 from hotseat.snapshots import sleepers
 from hotseat.wire.gossip import Command, Verb

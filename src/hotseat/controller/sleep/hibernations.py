@@ -18,17 +18,16 @@ from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.conditions import Verdict, conditions
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
-from hotseat.model.keys import Key, SeatKey
-from hotseat.model.resources import (
-    FINALIZER,
+from hotseat.model.functions import Function
+from hotseat.model.hibernations import (
     DeletionPolicy,
     Desire,
-    Function,
     Hibernation,
     HibernationPhase as Phase,
     HibernationStatus,
-    ready_condition,
 )
+from hotseat.model.keys import Key, SeatKey
+from hotseat.model.resources import FINALIZER, ready_condition
 from hotseat.model.tenures import Tenure
 from hotseat.model.values import now
 from hotseat.reconcile.tasks import Tasks

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from hotseat.backends.protocols import Conflict
 from hotseat.controller.world import World
 from hotseat.model.errors import HotseatError
+from hotseat.model.functions import Snapshots, State
 from hotseat.model.instances import Instance
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.log_fields import about
-from hotseat.model.resources import Snapshots, State
 from hotseat.model.tenures import Tenure
 from hotseat.snapshots.keeping import Terms
 

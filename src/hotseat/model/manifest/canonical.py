@@ -8,15 +8,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotseat.model.resources import (
-    Code,
-    Function,
-    FunctionSpec,
-    Pool,
-    PoolSpec,
-    Resource,
-    Route,
-)
+from hotseat.model.functions import Code, Function, FunctionSpec, Route
+from hotseat.model.pools import Pool, PoolSpec
+from hotseat.model.resources import Resource
 from hotseat.model.text import quoted
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hotseat.model import rules
+from hotseat.model.declared import API_VERSION
+from hotseat.model.functions import Function
 from hotseat.model.keys import DEFAULT_NAMESPACE, Key
 from hotseat.model.manifest.canonical import Canonical
 from hotseat.model.manifest.conversion import Conversion
@@ -26,7 +28,8 @@ from hotseat.model.manifest.nodes import (
 )
 from hotseat.model.manifest.report import Declared, Report, choose_from, sentence
 from hotseat.model.manifest.yaml_syntax import parse_yaml
-from hotseat.model.resources import API_VERSION, KINDS, Function, Pool, Resource
+from hotseat.model.pools import Pool
+from hotseat.model.resources import KINDS, Resource
 from hotseat.model.rules.functions import mismatches
 from hotseat.model.text import UndecodableText, decode_text, quoted, shortened
 

@@ -5,10 +5,10 @@ A manifest that is skipped has its resources deleted, so doubt counts as a manif
 
 import re
 
+from hotseat.model.declared import API_VERSION
 from hotseat.model.manifest.documents import KIND_NAMES
 from hotseat.model.manifest.nodes import Fields, Items, Node, Text, text_of
 from hotseat.model.manifest.report import closest
-from hotseat.model.resources import API_VERSION
 
 _GROUP = API_VERSION.partition("/")[0]
 _KINDS = (*KIND_NAMES, *(f"{name}List" for name in KIND_NAMES))

@@ -6,14 +6,12 @@ Every rule yields the dotted path of a field and a message that ends with the cu
 import re
 
 from hotseat.model.errors import InvalidInput
+from hotseat.model.functions import Function
 from hotseat.model.groups import MAIN, MAX_TOOLBOXES, Group
+from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import parse_tenant
-from hotseat.model.resources import (
-    Function,
-    Hibernation,
-    Pool,
-    Resource,
-)
+from hotseat.model.pools import Pool
+from hotseat.model.resources import Resource
 from hotseat.model.rules.functions import (
     check_function,
 )

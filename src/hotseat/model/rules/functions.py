@@ -2,14 +2,8 @@
 
 import re
 
-from hotseat.model.resources import (
-    Fission,
-    FunctionSpec,
-    PoolSpec,
-    Program,
-    Runtime,
-    State,
-)
+from hotseat.model.functions import Fission, FunctionSpec, Program, State
+from hotseat.model.pools import PoolSpec, Runtime
 from hotseat.model.rules.programs import (
     check_code,
     check_command,

@@ -1,9 +1,6 @@
 """The rules of a Pool."""
 
-from hotseat.model.resources import (
-    PoolSpec,
-    Runtime,
-)
+from hotseat.model.pools import PoolSpec, Runtime
 from hotseat.model.rules.programs import check_command, check_env
 from hotseat.model.rules.terms import VISIBLE_ASCII, Mistakes, is_dotted_name
 from hotseat.model.text import quoted

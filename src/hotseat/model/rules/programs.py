@@ -5,13 +5,10 @@ import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from hotseat.model.functions import Code, EnvSource
 from hotseat.model.mounts import MOUNT_PATH
 from hotseat.model.redaction import HIDDEN
 from hotseat.model.references import parse_reference
-from hotseat.model.resources import (
-    Code,
-    EnvSource,
-)
 from hotseat.model.rules.terms import Mistakes, is_dotted_name
 from hotseat.model.text import quoted
 

@@ -3,11 +3,9 @@
 import ipaddress
 import re
 
+from hotseat.model.functions import Route
 from hotseat.model.keys import parse_tenant
 from hotseat.model.path_templates import path_template
-from hotseat.model.resources import (
-    Route,
-)
 from hotseat.model.rules.terms import VISIBLE_ASCII, Mistakes
 from hotseat.model.text import quoted
 

@@ -18,7 +18,7 @@ from hotseat.backends.local.jail.view import View, holds_a_home, read_only_view
 from hotseat.backends.local.jail.weighing import SCRATCH
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.errors import StartFailed
-from hotseat.model.resources import Network, PoolSpec, Runtime
+from hotseat.model.pools import Network, PoolSpec, Runtime
 from hotseat.wire import jail
 from hotseat.wire.control import InstanceFolder, Launch
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hotseat.backends.local.launcher import Launcher
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.keys import Key
-from hotseat.model.resources import PoolVersion
+from hotseat.model.pools import PoolVersion
 from hotseat.wire.control import Launch
 
 if TYPE_CHECKING:  # An installation without isolation never loads it.

@@ -10,7 +10,7 @@ import psutil
 
 from hotseat.backends.local.jail.cgroups import controllers
 from hotseat.backends.local.jail.plan import Limits
-from hotseat.model.resources import PoolSpec
+from hotseat.model.pools import PoolSpec
 
 _VARIABLE = "HOTSEAT_CGROUP"
 _ROOT = "/sys/fs/cgroup"
