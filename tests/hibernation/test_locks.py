@@ -151,3 +151,21 @@ def test_a_seat_that_is_deleted_during_its_wake_stays_gone(server, faults, step)
 
     until(lambda: not seat.report and not seat.instances)
     assert seat.add() == 1
+
+
+@pytest.mark.parametrize(("verb", "query"), [("hibernate", {}), ("fork", {"to": "heir"})])
+def test_a_command_whose_instance_goes_during_its_save_takes_what_that_left(
+    server, faults, verb, query
+):
+    seat = Seat(server, f"going-{verb}")
+    seat.add()
+    [instance] = seat.instances
+    faults[seat] = hang = Hang(when=is_manifest_put)
+
+    with ThreadPoolExecutor() as threads:
+        command = threads.submit(seat.command, "POST", f"seats/{verb}", **query)
+        until(hang.hangs.is_set)
+        server.kill(instance["pid"])
+        assert command.result().status == 200
+
+    assert Seat(server, query.get("to", seat.tenant)).add() == 2

@@ -31,7 +31,7 @@ from hotseat.backends.local import processes
 from hotseat.backends.local.backend import open_backend
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.model.keys import Key
-from hotseat.model.resources import PoolSpec, PoolVersion
+from hotseat.model.pools import PoolSpec, PoolVersion
 
 def stall(pid):
     print(pid, flush=True)
@@ -104,6 +104,13 @@ async def only(instances):
 def kill(pid):
     os.kill(pid, signal.SIGKILL)
     until(lambda: not alive(pid))
+
+
+def test_one_that_died_unwatched_stays_dead_however_often_it_is_adopted(folder):
+    kill(with_backend(folder, start_warm).pid)
+
+    for _ in range(2):
+        assert with_backend(folder, only).ended == "ended while Hotseat was not running"
 
 
 def test_a_living_process_is_adopted_watched_and_can_be_released(folder):

@@ -43,16 +43,16 @@ def boot_id() -> str:
 
 
 class Process:
-    """One process, never another that is later given its pid."""
+    """One process, never another that is later given its pid. Without a mark it has ended."""
 
-    def __init__(self, pid: int, mark: str) -> None:
+    def __init__(self, pid: int, mark: str | None) -> None:
         self.pid = pid
         self.mark = mark
         self.stopping = False
 
     @property
     def alive(self) -> bool:
-        return started(self.pid) == self.mark
+        return self.mark is not None and started(self.pid) == self.mark
 
     async def wait(self) -> None:
         try:

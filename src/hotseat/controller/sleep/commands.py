@@ -15,9 +15,10 @@ from hotseat.controller.sleep.concluding import Concluder
 from hotseat.controller.sleep.saving import Saver
 from hotseat.controller.stopping import Stopper
 from hotseat.controller.world import World, how_to_lift
-from hotseat.model.errors import HotseatError, InvalidInput, NotFound, StartFailed
+from hotseat.model.errors import HotseatError, InstanceGone, InvalidInput, NotFound, StartFailed
 from hotseat.model.functions import Function
 from hotseat.model.groups import Group
+from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.model.text import quoted
@@ -113,9 +114,7 @@ class Commands:
         async with self._turn(key) as seat:
             if records.keeps_memory(self._world, key):
                 await self._put_to_sleep(seat, "its memory is to be saved")
-            elif serving := [i for i in self._world.serving(key) if i.epoch]:
-                await self._saver.save(seat, serving[0])
-            else:
+            elif not await self._save_the_serving(seat):
                 await self._await_conclusion(seat)
 
     async def fork(self, target: SeatKey, source: SeatKey) -> str:
@@ -233,11 +232,21 @@ class Commands:
 
     async def _put_to_sleep(self, seat: SeatState, why: str, *, prune: bool = True) -> None:
         seat.restarting, seat.awake_until = False, -math.inf
+        if instance := await self._save_the_serving(seat):
+            await self._world.dismiss(instance, "Hibernating", why)
+        await self._await_conclusion(seat, prune=prune)
+
+    async def _save_the_serving(self, seat: SeatState) -> Instance | None:
+        """None if there is none, or it went meanwhile. What it left is saved as it is concluded."""
         for instance in self._world.serving(seat.key):
             if instance.epoch:
-                await self._saver.save(seat, instance)
-                await self._world.dismiss(instance, "Hibernating", why)
-        await self._await_conclusion(seat, prune=prune)
+                try:
+                    await self._saver.save(seat, instance)
+                    return instance
+                except InstanceGone:
+                    if any(i.key == instance.key for i in self._world.serving(seat.key)):
+                        raise
+        return None
 
     async def _await_conclusion(self, seat: SeatState, *, prune: bool = True) -> None:
         function = self._world.functions.get(seat.key.function)
