@@ -106,11 +106,10 @@ def kill(pid):
     until(lambda: not alive(pid))
 
 
-def test_one_that_died_unwatched_stays_dead_however_often_it_is_adopted(folder):
-    kill(with_backend(folder, start_warm).pid)
+def test_one_that_was_adopted_dead_and_so_has_no_mark_is_not_taken_for_alive(spawn):
+    (ended := spawn("true")).wait()
 
-    for _ in range(2):
-        assert with_backend(folder, only).ended == "ended while Hotseat was not running"
+    assert not processes.Process(ended.pid, None).alive
 
 
 def test_a_living_process_is_adopted_watched_and_can_be_released(folder):

@@ -236,6 +236,9 @@ class Pools:
         if old.phase is Phase.STARTING and new.phase is Phase.WARM:
             took = (now() - new.created_at).total_seconds()
             supply.demand.started(max(0, took) + _REFILL_DELAY_SECONDS)
+        elif old.phase is Phase.STARTING and new.phase is Phase.DRAINING:
+            if not new.ended and new.pool_revision == supply.current.revision:
+                supply.cut_short.append(monotonic())
         elif new.claim and not old.claim:
             # Those who wait for want of a place would not be helped by more warm instances.
             waiting = min(self._waiting(supply.key), max(0, supply.places))

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from time import monotonic
@@ -20,6 +21,9 @@ Waiter = asyncio.Future[Instance]
 
 # Warming a pool with `memorySnapshots` takes as much of the processor as a restore does.
 _RESTORING_SECONDS = 2
+# Two controllers that both own a pool each stop what the other starts, as fast as they can.
+_MOST_CUT_SHORT = 16
+_CUT_SHORT_SECONDS = 2
 
 
 class Line:
@@ -74,6 +78,7 @@ class Supply:
     contested: set[Key] = field(default_factory=set)  # were reserved in vain, so they come last
     failures: dict[str, StartFailed] = field(default_factory=dict)  # by revision
     backoffs: dict[str, Backoff] = field(default_factory=dict)
+    cut_short: deque[float] = field(default_factory=lambda: deque(maxlen=_MOST_CUT_SHORT))
     surplus_since: float | None = None
     status_written_at: float = -math.inf
     announced: tuple[object, ...] = ()
@@ -119,6 +124,12 @@ class Supply:
     def pause(self, version: PoolVersion) -> float:
         """Seconds until this version may be started again."""
         return self.backoffs.get(version.revision, Backoff()).until - monotonic()
+
+    def calming_for(self) -> float:
+        """Seconds for which nothing is started, as many were stopped before they turned warm."""
+        if len(self.cut_short) < _MOST_CUT_SHORT:
+            return 0
+        return self.cut_short[0] + _CUT_SHORT_SECONDS - monotonic()
 
     def back_off(self, revision: str) -> None:
         self.backoffs[revision] = self.backoffs.get(revision, Backoff()).after_failure(monotonic())

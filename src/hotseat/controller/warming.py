@@ -88,7 +88,7 @@ class Warmer:
             self._queue.add_after(pool.key, pause)
             return
         for _ in range(wanted):
-            if (pause := supply.pause(version)) > 0:
+            if (pause := max(supply.pause(version), supply.calming_for())) > 0:
                 self._queue.add_after(pool.key, pause)
                 break
             await self._create(supply, version)
