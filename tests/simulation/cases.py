@@ -113,3 +113,13 @@ async def pod_evicted_while_its_failure_is_read(world):
     await asyncio.sleep(0.1)
     await callers.send(world, seat_of("stateless", "a"))
     assert any(pod.harm for pod in world.pods.values())
+
+
+@case(controllers=2, kinds=["stateless"], tenants=["a"], warm=0)
+async def two_owners_of_a_pool(world):
+    """Only one of them hears of the request, so the other takes each start for a surplus."""
+    for replica in world.controllers:
+        replica.controller.mesh.shares.owns = lambda key: True
+    world.network.cut(16, *(replica.name for replica in world.controllers))
+    await asyncio.sleep(12)
+    await asyncio.gather(*(callers.send(world, seat_of("stateless", t)) for t in "abcdef"))
