@@ -52,9 +52,6 @@ class Plane:
     def awake_seats(self):
         return self.awake
 
-    def last_scaling(self, seat):
-        return "", None
-
     def seat_report(self, seat):
         (namespace, name), tenant = seat
         idle = {"instances": (), "in_flight": 0, "queued": 0, "last_request_at": None}

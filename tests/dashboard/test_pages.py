@@ -225,6 +225,8 @@ def test_a_seat_is_found_hibernated_and_woken_by_keyboard_alone(server, tab):
     seat.await_phase("Hibernated")
     (saved,) = seat.command("GET", "snapshots").json["items"]
     expect(tab.region("Snapshots")).to_contain_text(saved["tag"])
+    (why,) = server.messages("Hibernating", tenant=seat.tenant)
+    expect(tab.region("Last scaling decision")).to_contain_text(why, ignore_case=True)
     expect(tab.button("Hibernate")).to_be_disabled()
     expect(tab.button("Hibernate")).to_be_focused()
 

@@ -21,7 +21,12 @@ def instance(phase):
 @pytest.mark.parametrize(("minutes", "expected"), [(1, [{"Reaped": 1}]), (60, [])])
 def test_an_end_that_another_controller_tells_of_counts_from_when_it_happened(minutes, expected):
     instances, reclaims = Cache(), []
-    world = SimpleNamespace(on_event=[], instances=instances, serving=lambda seat: [*instances])
+    world = SimpleNamespace(
+        on_event=[],
+        instances=instances,
+        of_seat=instances.index(lambda each: each.claim.seat),
+        serving=lambda seat: [*instances],
+    )
     turnover = Turnover(world, "me", lambda _, tally: reclaims.append(tally.reclaims), print)
     turnover.start()
 

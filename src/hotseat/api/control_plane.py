@@ -66,8 +66,6 @@ class LiveState(Protocol):
     def seat_report(self, key: SeatKey) -> SeatReport:
         """Of one that is awake, with nothing awaited since that was said."""
 
-    def last_scaling(self, seat: SeatKey) -> tuple[str, datetime | None]: ...
-
     def instance_report(self, instance: Instance) -> InstanceReport: ...
 
     async def delete_seat(self, key: SeatKey) -> bool:

@@ -181,7 +181,6 @@ class _Search:
             return None
         if latest and not latest.layers:
             return None  # It has only ever started empty, and saved nothing.
-        scaling, scaled_at = self._plane.live.last_scaling(seat)
         report = SeatReport(
             namespace=seat.function.namespace,
             function=seat.function.name,
@@ -194,8 +193,6 @@ class _Search:
             last_snapshot_at=latest.saved_at if latest else None,
             snapshot_bytes=latest.workspace_bytes if latest else None,
             message=problem or self._remark(seat),
-            scaling=scaling,
-            scaled_at=scaled_at,
         )
         return _row(report, _place(seat))
 

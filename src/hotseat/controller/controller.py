@@ -125,10 +125,6 @@ class Controller:
     async def metrics(self) -> bytes:
         return await self._exporter.text()
 
-    def last_scaling(self, seat: SeatKey) -> tuple[str, datetime | None]:
-        decision = self.activity.turnover.decisions.get(seat)
-        return (decision.message, decision.time) if decision else ("", None)
-
     async def refresh(self) -> None:
         await self.mesh.refresh()
 
@@ -146,7 +142,7 @@ class Controller:
         assert seat is not None
         instances = [i for i in self.world.of_seat[key] if not i.ended]
         tenure = self.world.tenures.get(key)
-        scaling, scaled_at = self.last_scaling(key)
+        decision = self.activity.turnover.decisions.get(key)
         failed = seat.failure and not any(i.phase is Phase.SERVING for i in instances)
         requested_at = monotonic() if loads.busy(key) else seat.requested_at
         message, function = str(seat.failure or ""), self._seats.book.function_of(seat)
@@ -173,8 +169,8 @@ class Controller:
             last_snapshot_at=saved_at,
             snapshot_bytes=saved_bytes,
             message=message,
-            scaling=scaling,
-            scaled_at=scaled_at,
+            scaling=decision.message if decision else "",
+            scaled_at=decision.time if decision else None,
         )
 
     def _phase(self, seat: SeatState, instances: list[Instance]) -> SeatPhase:

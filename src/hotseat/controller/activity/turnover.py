@@ -27,7 +27,10 @@ _V = TypeVar("_V")
 
 
 class Turnover:
-    """`count` hears of this controller's own doings, and so does `tell`."""
+    """`count` hears of this controller's own doings, and so does `tell`.
+
+    A seat's last decision goes with its last instance: its events tell the rest.
+    """
 
     def __init__(
         self,
@@ -53,6 +56,8 @@ class Turnover:
         age = max(0, (now() - decision.time).total_seconds())
         if decision.reason in _ENDS and age < WINDOW_SECONDS:
             _remember(self._left, decision.seat, (monotonic() - age, decision.reason))
+        if decision.reason in _ENDS:
+            self._forget_if_gone(decision.seat)
 
     def expire(self) -> None:
         while self._left and next(iter(self._left.values()))[0] < monotonic() - WINDOW_SECONDS:
@@ -87,6 +92,14 @@ class Turnover:
             lately = monotonic() - left[0] < WINDOW_SECONDS
             if alone and lately and claim.by == self._me and left[1] not in _ASKED_FOR:
                 self._count(claim.seat.function, Tally(reclaims={left[1]: 1}))
+        if new is None:
+            self._forget_if_gone(claim.seat)
+
+    def _forget_if_gone(self, seat: SeatKey) -> None:
+        if not self._world.of_seat.count(seat):
+            self.decisions.pop(seat, None)
+            if seat in self._left and self._left[seat][1] in _ASKED_FOR:
+                del self._left[seat]
 
 
 def _remember(latest: OrderedDict[SeatKey, _V], seat: SeatKey, value: _V) -> None:

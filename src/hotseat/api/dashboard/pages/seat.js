@@ -3,13 +3,15 @@ import { NONE, count, sentence, size } from "../core/format.js";
 import { live } from "../core/live.js";
 import { badge } from "../parts/badges.js";
 import { ago, card, code, empty, figures, heading, loaded, muted, notice } from "../parts/basics.js";
-import { timeline } from "../parts/events.js";
+import { eventsFeed, timeline } from "../parts/events.js";
 import { functionLink, link } from "../parts/links.js";
 import { logs } from "../parts/logs.js";
 import { outcome, seatActions } from "../parts/seat-actions.js";
 import { table } from "../parts/table.js";
 
 const MOST_SNAPSHOTS = 50;
+const MOST_EVENTS = 12;
+const ENDS = new Set(["Deleted", "Held", "Hibernating", "Reaped", "Evicted", "Replaced", "InstanceLost", "Fenced"]);
 
 export function seat({ namespace, function: name, tenant }) {
   const own = { namespace, function: name, tenant };
@@ -25,8 +27,8 @@ export function seat({ namespace, function: name, tenant }) {
     outcome(own),
     loaded(feed, ({ partial }) => (report ? summary(report) : notice("warning", partial ? sentence(partial) : "This tenant has no instance and no snapshot now."))),
     h("div", { class: "split wide-end" },
-      timeline("Timeline", own, 12),
-      h("div", null, scaling(report), logs(own), spec?.state !== "none" && snapshots(own))),
+      timeline("Timeline", own, MOST_EVENTS),
+      h("div", null, scaling(own, report), logs(own), spec?.state !== "none" && snapshots(own))),
   ];
 }
 
@@ -42,9 +44,12 @@ function summary(report) {
   ];
 }
 
-function scaling(report) {
-  const body = report?.scaling ? h("p", { class: "prose" }, sentence(report.scaling)) : empty("None is remembered.");
-  return card("Last scaling decision", body, report?.scaledAt && muted(ago(report.scaledAt)));
+/** The server keeps a decision only while the seat has an instance. */
+function scaling(own, report) {
+  const ended = eventsFeed({ ...own, limit: MOST_EVENTS }).data?.items.find((event) => ENDS.has(event.reason));
+  const last = report?.scaling ? { message: report.scaling, time: report.scaledAt } : ended;
+  const body = last ? h("p", { class: "prose" }, sentence(last.message.split("\n")[0])) : empty("None is remembered.");
+  return card("Last scaling decision", body, last && muted(ago(last.time)));
 }
 
 function origin(snapshot) {
