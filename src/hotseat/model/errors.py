@@ -15,6 +15,18 @@ class NotFound(HotseatError):
     """The named thing does not exist."""
 
 
+class BackendError(HotseatError):
+    """A call to the backend's server failed. It is `transient` if it may work later as it is."""
+
+    @property
+    def transient(self) -> bool:
+        return True
+
+
+def is_transient(error: Exception) -> bool:
+    return isinstance(error, BackendError) and error.transient
+
+
 class StartFailed(HotseatError):
     """An instance could not be made to serve.
 

@@ -17,7 +17,7 @@ from hotseat.backends.kubernetes.lag import Lags
 from hotseat.backends.kubernetes.objects import Address
 from hotseat.backends.kubernetes.rate_limit import RateLimit, Urgency
 from hotseat.model.declared import Value
-from hotseat.model.errors import HotseatError
+from hotseat.model.errors import BackendError
 
 T = TypeVar("T")
 Verb = Literal["get", "list", "watch", "create", "apply", "patch", "delete"]
@@ -42,13 +42,11 @@ _MAX_TRIES = 6
 _MAX_RETRY_AFTER_SECONDS = 10
 
 
-class Unreachable(HotseatError):
+class Unreachable(BackendError):
     """No answer came. A write may or may not have been made."""
 
-    transient = True
 
-
-class Refused(HotseatError):
+class Refused(BackendError):
     """The API server answered with an error. `message` is in its own words."""
 
     def __init__(self, code: int, reason: str, message: str) -> None:

@@ -119,7 +119,7 @@ class Events:
             except (Refused, Unreachable) as error:
                 if isinstance(error, Refused) and error.code == 409:
                     return
-                if pause is None or (isinstance(error, Refused) and not error.transient):
+                if pause is None or not error.transient:
                     raise
             await asyncio.sleep(pause)
 

@@ -13,7 +13,7 @@ from hotseat.controller.seat_book import RETRY_SECONDS, SeatBook, SeatState
 from hotseat.controller.sleep import records
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
-from hotseat.model.errors import HotseatError
+from hotseat.model.errors import HotseatError, is_transient
 from hotseat.model.instances import Phase
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.tenures import Tenure
@@ -153,7 +153,7 @@ class Concluder:
             except Conflict:
                 seat.save_backoff = Backoff(until=monotonic() + _RETRY_FOR_REQUESTS_SECONDS)
             except HotseatError as error:
-                if isinstance(error, BackendAway) or getattr(error, "transient", False):
+                if isinstance(error, BackendAway) or is_transient(error):
                     seat.save_backoff = seat.save_backoff.after_failure(monotonic())
                 else:
                     await self._note_failure(seat, str(error))
