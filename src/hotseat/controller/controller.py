@@ -151,8 +151,8 @@ class Controller:
         if tenure and tenure.problem:
             message = message or f"SnapshotFailed: {tenure.problem}"
         saved_at, saved_bytes = (tenure.saved_at, tenure.saved_bytes) if tenure else (None, None)
-        if seat.saved and not saved_at and seat.saved.workspace_bytes:
-            saved_at, saved_bytes = seat.saved.saved_at, seat.saved.workspace_bytes
+        if (saved := seat.workspace.saved) and not saved_at and saved.workspace_bytes:
+            saved_at, saved_bytes = saved.saved_at, saved.workspace_bytes
         return SeatReport(
             namespace=key.function.namespace,
             function=key.function.name,

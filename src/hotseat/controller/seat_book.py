@@ -11,6 +11,7 @@ from hotseat.controller.claiming import Attempt
 from hotseat.controller.habits import Habits
 from hotseat.controller.mesh import Mesh
 from hotseat.controller.sleep.locks import SeatLocks
+from hotseat.controller.sleep.workspace_state import WorkspaceState
 from hotseat.controller.world import World
 from hotseat.decisions.backoff import Backoff
 from hotseat.decisions.peaks import Peaks
@@ -22,7 +23,6 @@ from hotseat.model.problems import ErrorCode
 from hotseat.model.seat_terms import SeatTerms, on_terms
 from hotseat.model.values import AUTO, now
 from hotseat.reconcile.tasks import Tasks
-from hotseat.snapshots.keeping import Saved
 from hotseat.wire.messages import Endpoint, SeatView
 
 RETRY_SECONDS = 1.0
@@ -37,6 +37,7 @@ class SeatState:
     requested_at: float | None = None
     attempts: list[Attempt] = field(default_factory=list)
     checking: asyncio.Task[None] | None = None
+    transferring: asyncio.Task[None] | None = None
     failure: StartFailed | None = None
     backoffs: dict[str, Backoff] = field(default_factory=dict)  # by the function's revision
     quiet_until: float = -math.inf  # starts nothing before this, unless a request waits
@@ -48,6 +49,7 @@ class SeatState:
     waiting_for: str = ""
     waiting_error: ErrorCode = ErrorCode.NO_CAPACITY
     replaced: str | None = None  # an instance whose successor serves
+    restarting: bool = False  # It hibernates only to start a newer version.
     wishes: Peaks | None = None  # for instances, by its load
     scaled_on: str = ""  # the inputs of its latest highest wish
     growing_to: int = 0  # as its last event said
@@ -56,19 +58,10 @@ class SeatState:
     terms: SeatTerms | None = None
     awake_until: float = -math.inf
     changed: asyncio.Event = field(default_factory=asyncio.Event)
-    # The rest is for a stateful seat.
-    transferring: asyncio.Task[None] | None = None
-    saved: Saved | None = None
-    saved_from: float | None = None  # Its snapshot has all that was written before this.
-    saves_slowly: bool = False  # Its last save was slow, and went through.
-    losses: int = 0  # instances in a row that went as they were woken
-    save_failure: str | None = None
-    save_backoff: Backoff = field(default_factory=Backoff)
-    wake_backoff: Backoff = field(default_factory=Backoff)
-    concluding_since: float = -math.inf
-    told: str = ""  # an instance of which a caller has been answered `recovered`
-    stranded: bool = False  # Its last instance left a workspace that is not in the store yet.
-    restarting: bool = False  # It hibernates only to start a newer version.
+    workspace: WorkspaceState = field(default_factory=WorkspaceState)
+
+    def forget_failures(self) -> None:
+        self.failure, self.backoffs = None, {}
 
 
 class Stock(NamedTuple):
@@ -219,12 +212,16 @@ class SeatBook:
             return False
         if self._world.roll.bar(seat.key):
             return False
-        return seat.stranded or seat.key not in self._world.tenures
+        return seat.workspace.stranded or seat.key not in self._world.tenures
 
     def untold(self, seat: SeatState) -> str:
         """Its instance, if that was recovered and no caller has been answered so."""
         tenure = self._world.tenures.get(seat.key)
-        return tenure.instance if tenure and tenure.untold and tenure.instance != seat.told else ""
+        return (
+            tenure.instance
+            if tenure and tenure.untold and tenure.instance != seat.workspace.told
+            else ""
+        )
 
     def publish(self, seat: SeatState) -> None:
         function = self._world.functions.get(seat.key.function)

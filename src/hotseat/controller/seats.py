@@ -125,11 +125,12 @@ class Seats:
         if seat is None:
             return
         if load.told and load.told == self.book.untold(seat):
-            seat.told = load.told
+            seat.workspace.told = load.told
             self._standing_changed(seat.key)
         if load.terms and load.terms != seat.terms:
             # What failed on other terms may well start on these.
-            seat.terms, seat.backoffs, seat.failure = load.terms, {}, None
+            seat.terms = load.terms
+            seat.forget_failures()
             self.book.queue.add(seat.key)
         if self._mesh.shares.owns(seat.key):
             if load.unreachable:
@@ -301,7 +302,7 @@ class Seats:
         if function is not None:
             needed_until = max((b.forgotten_at for b in seat.backoffs.values()), default=-math.inf)
             if seat.failure:
-                needed_until = max(needed_until, seat.wake_backoff.forgotten_at)
+                needed_until = max(needed_until, seat.workspace.wake_backoff.forgotten_at)
             if function.spec.scale.min:
                 needed_until = max(needed_until, seat.quiet_until)
         if needed_until > monotonic():

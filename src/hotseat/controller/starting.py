@@ -59,7 +59,7 @@ class Starter:
         if limit is not None and self._other_tenants(seat) >= limit:
             detail = f'function "{key}" has its {limit} tenants; try later, or raise tenants.max'
             self._book.refuse(seat, ErrorCode.NO_CAPACITY, detail)
-        elif seat.failure and seat.wake_backoff.until > monotonic():
+        elif seat.failure and seat.workspace.wake_backoff.until > monotonic():
             self._book.refuse_for_store(seat, seat.failure.detail)
         elif option is not None:
             self.begin(seat, Attempt(seat.key, option, rank, ticket=ticket))
@@ -166,9 +166,9 @@ class Starter:
         self, seat: SeatState, attempt: Attempt, instance: Instance, seconds: float
     ) -> None:
         reason, message = "Claimed", f"claimed {instance.name} in {seconds * 1000:.0f} ms"
-        if attempt.start and seat.saved:
+        if attempt.start and (saved := seat.workspace.saved):
             reason = attempt.start.capitalize()
-            message += f", with its workspace of {seat.saved.saved_at:%Y-%m-%d %H:%M:%S} UTC"
+            message += f", with its workspace of {saved.saved_at:%Y-%m-%d %H:%M:%S} UTC"
         if lost := attempt.start is Start.RECOVERED:
             message += "; its last instance was lost, and with it what it wrote after that"
         self._world.record(seat.key, reason, message, instance=instance, warning=lost)
@@ -179,7 +179,7 @@ class Starter:
             self._world.record(seat.key, reason, f"it cannot be woken: {error}", warning=True)
         self._book.refuse_for_store(seat, str(error))
         # Asking the store again costs little, unless it takes an instance to find out.
-        seat.wake_backoff = Backoff(
+        seat.workspace.wake_backoff = Backoff(
             until=monotonic() + (_WAKE_PAUSE_SECONDS if attempt.instance else 0)
         )
 

@@ -17,7 +17,7 @@ def for_its_state(seat: SeatState, world: World, loads: Loads) -> str:
     for attempt in seat.attempts:
         if attempt.stateful and not attempt.epoch:
             return "its snapshot is being looked up"
-        if attempt.instance and attempt.epoch and seat.saved is None:
+        if attempt.instance and attempt.epoch and seat.workspace.saved is None:
             return "its snapshot is being restored; try again, or raise queue.timeout"
     tenure = world.tenures.get(seat.key)
     if tenure is None or seat.attempts or any(i.alive_in(Phase.CLAIMED) for i in instances):

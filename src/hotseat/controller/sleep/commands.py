@@ -88,7 +88,7 @@ class Commands:
         seat, summons = self._book.open(key), object()
         seat.refusal = None
         if afresh:
-            seat.failure, seat.backoffs = None, {}
+            seat.forget_failures()
         seat.summonses.add(summons)
         self._book.queue.add(key)
         try:
@@ -172,7 +172,8 @@ class Commands:
                 await self._mesh.settles_soon(key)
                 for attempt in seat.attempts:
                     attempt.cancel()
-            seat.failure, seat.backoffs, seat.used_at = None, {}, -math.inf
+            seat.forget_failures()
+            seat.used_at = -math.inf
             seat.lost_instance, seat.restarting, seat.awake_until = False, False, -math.inf
             if key in world.tenures or function is None or function.spec.stateful:
                 return await self._erase(seat) or known is not None

@@ -47,20 +47,20 @@ class Concluder:
             await records.remark(self._world, seat.key, tenure.epoch, untold=False)
             tenure = self._world.tenures.get(seat.key)
         if tenure is None or seat.attempts or await self.has_holder(tenure):
-            seat.stranded = seat.stranded and bool(tenure and seat.attempts)
+            seat.workspace.stranded = seat.workspace.stranded and bool(tenure and seat.attempts)
             return
-        seat.stranded &= not tenure.deleted
+        seat.workspace.stranded &= not tenure.deleted
         wanted = self._book.is_wanted(seat) and not self._world.hold_on(seat.key)
         if seat.transferring is not None:
-            slow = monotonic() > seat.concluding_since + _PATIENCE_SECONDS
-            if wanted and slow and seat.stranded:
+            slow = monotonic() > seat.workspace.concluding_since + _PATIENCE_SECONDS
+            if wanted and slow and seat.workspace.stranded:
                 seat.transferring.cancel()
             return
-        if (wanted and seat.stranded) or seat.key in self._book.locks:
+        if (wanted and seat.workspace.stranded) or seat.key in self._book.locks:
             return
-        due = seat.save_backoff.until
+        due = seat.workspace.save_backoff.until
         if wanted:
-            due = min(due, seat.concluding_since + _RETRY_FOR_REQUESTS_SECONDS)
+            due = min(due, seat.workspace.concluding_since + _RETRY_FOR_REQUESTS_SECONDS)
         if due > monotonic():
             self._book.queue.add_after(seat.key, due - monotonic())
         else:
@@ -98,12 +98,12 @@ class Concluder:
         if tenure.deleted:
             await self.erase(seat.key, tenure.epoch)
         else:
-            seat.stranded = await world.keeper.has_left_workspace(seat.key)
+            seat.workspace.stranded = await world.keeper.has_left_workspace(seat.key)
             latest = await self._last_snapshot(seat, tenure)
-        seat.stranded = False
+        seat.workspace.stranded = False
         await world.store.drop_tenure(tenure)
-        seat.saved, seat.saved_from = None, None
-        seat.save_failure, seat.save_backoff = None, Backoff()
+        seat.workspace.saved, seat.workspace.saved_from = None, None
+        seat.workspace.forget_save_failure()
         if latest and latest.epoch == tenure.epoch:
             self._tell_of(tenure, latest)
             if prune:
@@ -146,15 +146,16 @@ class Concluder:
         return had_state
 
     async def _conclude_in_turn(self, seat: SeatState) -> None:
-        seat.concluding_since = monotonic()
+        seat.workspace.concluding_since = monotonic()
         async with self._book.locks.hold(seat.key):
             try:
                 await self.conclude(seat)
             except Conflict:
-                seat.save_backoff = Backoff(until=monotonic() + _RETRY_FOR_REQUESTS_SECONDS)
+                retry_at = monotonic() + _RETRY_FOR_REQUESTS_SECONDS
+                seat.workspace.save_backoff = Backoff(until=retry_at)
             except HotseatError as error:
                 if isinstance(error, BackendAway) or is_transient(error):
-                    seat.save_backoff = seat.save_backoff.after_failure(monotonic())
+                    seat.workspace.delay_next_save()
                 else:
                     await self._note_failure(seat, str(error))
 
@@ -167,7 +168,7 @@ class Concluder:
             world.record(seat.key, "Fenced", f"its last writes do not count: {error}", warning=True)
             return None
         except SnapshotCorrupt:
-            if seat.stranded:
+            if seat.workspace.stranded:
                 raise
             return None  # The next wake says so.
         if latest is None or latest.epoch != tenure.epoch:
@@ -186,7 +187,7 @@ class Concluder:
         """Whether it is certain that no caller's write is missing from its last snapshot."""
         if self._mesh.roster.has_given_up or not await self._mesh.settles_soon(seat.key):
             return False
-        return (seat.requested_at or math.inf) < (seat.saved_from or -math.inf)
+        return (seat.requested_at or math.inf) < (seat.workspace.saved_from or -math.inf)
 
     def _tell_of(self, tenure: Tenure, latest: Snapshot) -> None:
         if latest.final:
@@ -205,12 +206,12 @@ class Concluder:
         self._world.record(tenure.seat, "WorkspaceLost", message, warning=True)
 
     async def _note_failure(self, seat: SeatState, problem: str) -> None:
-        if problem != seat.save_failure:
-            outlook = "stays on disk" if seat.stranded else "is not confirmed"
+        if problem != seat.workspace.save_failure:
+            outlook = "stays on disk" if seat.workspace.stranded else "is not confirmed"
             message = f"its workspace {outlook} until the store can be reached: {problem}"
             self._world.record(seat.key, "SnapshotFailed", message, warning=True)
-        seat.save_failure, seat.save_backoff = problem, seat.save_backoff.after_failure(monotonic())
-        if not seat.stranded:
+        seat.workspace.note_save_failure(problem)
+        if not seat.workspace.stranded:
             self._book.refuse_for_store(seat, problem)
         if tenure := self._world.tenures.get(seat.key):
             await records.remark(self._world, seat.key, tenure.epoch, problem=problem)

@@ -10,7 +10,6 @@ from hotseat.controller.mesh import Mesh
 from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.sleep import records
 from hotseat.controller.world import World
-from hotseat.decisions.backoff import Backoff
 from hotseat.model.errors import HotseatError
 from hotseat.model.instances import Instance
 from hotseat.model.values import now
@@ -32,13 +31,14 @@ class Saver:
 
     def save_when_due(self, seat: SeatState, instance: Instance) -> None:
         every = records.policy_of(self._world, seat.key).every.seconds
-        if seat.saved_from is None:  # It was adopted.
+        saved_from = seat.workspace.saved_from
+        if saved_from is None:  # It was adopted.
             tenure = self._world.tenures.get(seat.key)
             since = (tenure and tenure.saved_at) or instance.since
             due = monotonic() + every - (now() - since).total_seconds()
         else:
-            due = seat.saved_from + every if seat.saved_from > -math.inf else -math.inf
-        if self._is_due(seat, -math.inf if seat.save_failure else due):
+            due = saved_from + every if saved_from > -math.inf else -math.inf
+        if self._is_due(seat, -math.inf if seat.workspace.save_failure else due):
             self._book.transfer(seat, self._save_now(seat, instance))
 
     def hibernate(
@@ -55,7 +55,7 @@ class Saver:
     async def save(self, seat: SeatState, instance: Instance, *, patient: bool = False) -> Saved:
         """Under the seat's lock. Raises HotseatError."""
         world, began = self._world, monotonic()
-        seat.saves_slowly = False
+        seat.workspace.saves_slowly = False
         patience = None if patient else self._book.tasks.start(self._lose_patience(seat, instance))
         try:
             saved = await world.keeper.save(instance, records.terms_of(world, seat.key))
@@ -70,21 +70,22 @@ class Saver:
         finally:
             if patience:
                 patience.cancel()
-        seat.saves_slowly = monotonic() - began > _RECALLED_SECONDS
-        if saved.code_writes and not (seat.saved and seat.saved.code_writes):
+        seat.workspace.saves_slowly = monotonic() - began > _RECALLED_SECONDS
+        before = seat.workspace.saved
+        if saved.code_writes and not (before and before.code_writes):
             message = (
                 f"it wrote into its code, which is not saved: {', '.join(saved.code_writes)}; "
                 "write to the workspace instead, which is its working folder and HOTSEAT_WORKSPACE"
             )
             world.record(seat.key, "WroteToCode", message, instance=instance, warning=True)
-        seat.saved, seat.saved_from = saved, began
-        seat.save_failure, seat.save_backoff = None, Backoff()
+        seat.workspace.saved, seat.workspace.saved_from = saved, began
+        seat.workspace.forget_save_failure()
         facts = {"saved_at": saved.saved_at, "saved_bytes": saved.workspace_bytes}
         await records.remark(world, seat.key, instance.epoch, **facts, problem="")
         return saved
 
     def _is_due(self, seat: SeatState, due: float) -> bool:
-        pause = max(due, seat.save_backoff.until) - monotonic()
+        pause = max(due, seat.workspace.save_backoff.until) - monotonic()
         if 0 < pause < math.inf:
             self._book.queue.add_after(seat.key, pause)
         return pause <= 0 and not seat.transferring and seat.key not in self._book.locks
@@ -103,7 +104,7 @@ class Saver:
         try:
             async with self._book.locks.hold(seat.key):
                 # Or a seat whose every save is slow would never give way.
-                await self.save(seat, instance, patient=seat.saves_slowly)
+                await self.save(seat, instance, patient=seat.workspace.saves_slowly)
         except HotseatError:
             return
         settled = await self._mesh.settles_soon(seat.key)
@@ -120,8 +121,8 @@ class Saver:
     async def _note_failure(self, seat: SeatState, instance: Instance, problem: str) -> None:
         if not any(i.key == instance.key for i in self._world.serving(seat.key)):
             return
-        if problem != seat.save_failure:
+        if problem != seat.workspace.save_failure:
             message = f"its workspace cannot be saved, so {instance.name} stays: {problem}"
             self._world.record(seat.key, "SnapshotFailed", message, instance=instance, warning=True)
-        seat.save_failure, seat.save_backoff = problem, seat.save_backoff.after_failure(monotonic())
+        seat.workspace.note_save_failure(problem)
         await records.remark(self._world, seat.key, instance.epoch, problem=problem)

@@ -12,7 +12,6 @@ from hotseat.controller.claiming import MAX_LOST, Attempt, Claimer, too_many_los
 from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.sleep import records
 from hotseat.controller.world import World
-from hotseat.decisions.backoff import Backoff
 from hotseat.model.errors import HotseatError, InstanceGone, StartFailed
 from hotseat.model.instances import Instance, Phase, Start
 from hotseat.model.keys import SeatKey
@@ -43,7 +42,7 @@ class Waker:
         world, program = self._world, attempt.option.version.program
         env = await world.env_of(attempt.seat, program)
         async with self._book.locks.hold(seat.key):
-            seat.saved = None
+            seat.workspace.saved = None
             with attempt.span.step("look-up"):
                 left = await self._choose_epoch(seat, attempt)
             attempt.span.note(
@@ -53,18 +52,18 @@ class Waker:
                 instance = await self._claim(attempt, left)
             try:
                 with attempt.span.step("restore"):
-                    seat.saved = await self._restore(attempt, instance)
-                seat.saved_from = monotonic()
+                    seat.workspace.saved = await self._restore(attempt, instance)
+                seat.workspace.saved_from = monotonic()
                 with attempt.span.step("assign"):
                     await self._claimer.assign(instance, attempt, env)
-                seat.save_failure, seat.save_backoff = None, Backoff()
+                seat.workspace.forget_save_failure()
                 if left:
-                    seat.saved_from = -math.inf  # The store has none of this yet.
+                    seat.workspace.saved_from = -math.inf  # The store has none of this yet.
                 instance = await world.backend.advance(instance, Phase.SERVING)
             except (Conflict, Fenced, InstanceGone) as error:
-                seat.losses = (seat.losses + 1) % MAX_LOST
-                raise (Conflict(str(error)) if seat.losses else too_many_lost(error)) from None
-            seat.losses = 0
+                losses = seat.workspace.losses = (seat.workspace.losses + 1) % MAX_LOST
+                raise (Conflict(str(error)) if losses else too_many_lost(error)) from None
+            seat.workspace.losses = 0
             if attempt.start and records.keeps_memory(world, seat.key):
                 self._book.tasks.start(self._tell_of_memory(attempt.seat, instance))
             return instance
@@ -100,7 +99,8 @@ class Waker:
         """Returns the tenure to carry on, if it is to start from a workspace that was left."""
         world = self._world
         tenure = world.tenures.get(seat.key)
-        if world.of_seat.count(seat.key) or (tenure and (tenure.deleted or not seat.stranded)):
+        unconcluded = tenure and (tenure.deleted or not seat.workspace.stranded)
+        if world.of_seat.count(seat.key) or unconcluded:
             raise Conflict("its last instance has not gone yet")
         if tenure and await world.keeper.has_left_workspace(seat.key):
             attempt.epoch = tenure.epoch
