@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from hotseat.controller.published import Published
 from hotseat.model.keys import Key, SeatKey
 from hotseat.model.problems import ErrorCode
 from hotseat.reconcile.tasks import Tasks
@@ -47,12 +48,10 @@ class Routers:
         self._on_lost = on_lost
         self._routers: dict[str, _Router] = {}
         self._reported = asyncio.Event()
-        self._policies: dict[Key, Policy] = {}
+        self._functions: Published[Key, Policy] = Published()
         self._views: dict[SeatKey, SeatView] = {}
-        self._groups: dict[Key, GroupView] = {}
+        self._groups: Published[Key, GroupView] = Published()
         self._version = 0
-        self._changed_groups: set[Key] = set()
-        self._changed_functions: set[Key] = set()
         self._changed_seats: set[SeatKey] = set()
         self._refusals: list[Refusal] = []
         self._report_all = False
@@ -91,21 +90,11 @@ class Routers:
         return {name: router.last.requests_total for name, router in self._routers.items()}
 
     def publish_function(self, key: Key, policy: Policy | None) -> None:
-        if policy != self._policies.get(key):
-            if policy is None:
-                del self._policies[key]
-            else:
-                self._policies[key] = policy
-            self._changed_functions.add(key)
+        if self._functions.put(key, policy):
             self._send_soon()
 
     def publish_group(self, key: Key, view: GroupView | None) -> None:
-        if view != self._groups.get(key):
-            if view is None:
-                del self._groups[key]
-            else:
-                self._groups[key] = view
-            self._changed_groups.add(key)
+        if self._groups.put(key, view):
             self._send_soon()
 
     def publish_seat(self, view: SeatView) -> None:
@@ -145,22 +134,21 @@ class Routers:
 
     def _send(self) -> None:
         self._version += 1
+        functions, removed_functions = self._functions.take_unsent()
+        groups, removed_groups = self._groups.take_unsent()
         update = Update(
             version=self._version,
             report_all=self._report_all,
-            functions=tuple(
-                self._policies[key] for key in self._changed_functions if key in self._policies
-            ),
-            removed_functions=tuple(k for k in self._changed_functions if k not in self._policies),
+            functions=functions,
+            removed_functions=removed_functions,
             seats=tuple(map(self._view, self._changed_seats)),
             refusals=tuple(self._refusals),
-            groups=tuple(self._groups[key] for key in self._changed_groups if key in self._groups),
-            removed_groups=tuple(key for key in self._changed_groups if key not in self._groups),
+            groups=groups,
+            removed_groups=removed_groups,
             token_keys=self.token_keys if self.token_keys != self._sent_keys else (),
         )
         self._sent_keys = self.token_keys
-        self._changed_groups = set()
-        self._changed_functions, self._changed_seats, self._refusals = set(), set(), []
+        self._changed_seats, self._refusals = set(), []
         self._report_all, self._sending = False, None
         for router in self._routers.values():
             router.link.send(update)
@@ -187,9 +175,9 @@ class Routers:
                     version=self._version,
                     complete=True,
                     unread_namespaces=tuple(self.unread_namespaces()),
-                    functions=tuple(self._policies.values()),
+                    functions=tuple(self._functions.current.values()),
                     seats=tuple(self._views.values()),
-                    groups=tuple(self._groups.values()),
+                    groups=tuple(self._groups.current.values()),
                     token_keys=self.token_keys,
                 )
             )
@@ -209,7 +197,7 @@ class Routers:
         for load in report.loads:
             self._on_load(name, load)
         for key, total in report.tallies:
-            if key in self._policies:
+            if key in self._functions.current:
                 added, router.tallies[key] = total.since(router.tallies.get(key, NOTHING)), total
                 for listener in self.on_counted:
                     listener(key, added)
