@@ -7,6 +7,7 @@ from aiohttp import web
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, SeatKey, parse_tenant
 from hotseat.model.text import quoted
+from hotseat.model.values import Duration
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -39,3 +40,10 @@ def flag(request: web.Request, field: str) -> bool:
     if value is None:
         raise InvalidInput(f"{field} must be true or false")
     return value
+
+
+def seconds(request: web.Request, field: str, default: str) -> float:
+    try:
+        return Duration(request.query.get(field, default)).seconds
+    except ValueError as error:
+        raise InvalidInput(f"{field}: {error}") from None

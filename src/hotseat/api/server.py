@@ -17,8 +17,9 @@ from hotseat.api.control_plane import ControlPlane
 from hotseat.api.dashboard_files import serve_dashboard
 from hotseat.api.group_operations import GROUP_OPERATIONS
 from hotseat.api.key_operations import KEY_OPERATIONS
-from hotseat.api.operations import OPERATIONS, PREFIX, Operation, respond
+from hotseat.api.operations import PREFIX, Operation, respond
 from hotseat.api.overview_operations import OVERVIEW_OPERATIONS
+from hotseat.api.resource_operations import RESOURCE_OPERATIONS
 from hotseat.api.sleep_operations import SLEEP_OPERATIONS
 from hotseat.api.token_operations import TOKEN_OPERATIONS
 from hotseat.backends.protocols import Conflict
@@ -60,7 +61,7 @@ async def _document(plane: ControlPlane, request: web.Request) -> web.Response:
 
 
 ALL_OPERATIONS = (
-    *OPERATIONS,
+    *RESOURCE_OPERATIONS,
     *SLEEP_OPERATIONS,
     *TOKEN_OPERATIONS,
     *KEY_OPERATIONS,

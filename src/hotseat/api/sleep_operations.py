@@ -16,7 +16,6 @@ from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ErrorCode, Problem
 from hotseat.model.reports import Confirmed, Imported, Purged, SnapshotReport
 from hotseat.model.text import quoted
-from hotseat.model.values import Duration
 from hotseat.snapshots.history import History
 from hotseat.snapshots.snapshot import files_of
 
@@ -33,10 +32,7 @@ async def _hibernate(plane: ControlPlane, request: web.Request) -> web.Response:
 
 async def _wake(plane: ControlPlane, request: web.Request) -> web.Response:
     seat = queries.seat_of(request)
-    try:
-        seconds = Duration(request.query.get("for", 0)).seconds
-    except ValueError as error:
-        raise InvalidInput(f"for: {error}") from None
+    seconds = queries.seconds(request, "for", "0s")
     _admitting(plane, seat)
     await plane.live.wake(seat, seconds)
     return respond({})

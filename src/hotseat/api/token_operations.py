@@ -13,7 +13,7 @@ from hotseat.model.functions import Auth
 from hotseat.model.pools import Pool
 from hotseat.model.reports import IssuedToken
 from hotseat.model.text import quoted
-from hotseat.model.values import Duration, now
+from hotseat.model.values import now
 from hotseat.wire.passes import PORT_PATH
 
 _MAX_TTL_SECONDS = 366 * 86400
@@ -36,10 +36,7 @@ async def _issue(plane: ControlPlane, request: web.Request) -> web.Response:
 
 
 def _ttl_seconds(request: web.Request) -> float:
-    try:
-        seconds = Duration(request.query.get("ttl", "1h")).seconds
-    except ValueError as error:
-        raise InvalidInput(f"ttl: {error}") from None
+    seconds = queries.seconds(request, "ttl", "1h")
     if not 0 < seconds <= _MAX_TTL_SECONDS:
         raise InvalidInput("ttl must be longer than 0, and at most 366d")
     return seconds
