@@ -30,7 +30,7 @@ SIGHTS = st.builds(
     held_by=st.sampled_from(["", "", "a hold"]),
     busy=st.sampled_from([None, None, None, *Step]),
     resting=st.booleans(),
-    news=st.sampled_from([None, DIED.news, News(Step.SEED), News(Step.SLEEP, "1-1")]),
+    news=st.sampled_from([None, DIED.news, News(Step.FORK), News(Step.HIBERNATE, "1-1")]),
 ).map(lambda sight: sight._replace(running=sight.running or bool(sight.instance)))
 
 
@@ -64,29 +64,29 @@ def test_whatever_is_seen_the_steps_and_the_phase_keep_their_rules(data, specs):
         assert len(others) <= max(0, MAX_STEPS - sum(bool(s.busy) for s in seen.values()))
         for seat, step in made.steps.items():
             assert not seen[seat].busy
-            if step in (Step.WAKE, Step.SEED):
+            if step in (Step.WAKE, Step.FORK):
                 member = group.recorded[seat]
                 assert not suspend
                 assert not seen[seat].held_by
                 assert member is main or main.phase in (MemberPhase.READY, MemberPhase.HELD)
                 unborn = member.role is Role.AGENT and seen[seat].stateful and not member.forked
-                assert unborn == (step is Step.SEED)
+                assert unborn == (step is Step.FORK)
         assert group.recorded.keys() >= {seat for seat, sight in seen.items() if sight.present}
         if group.status.phase is GroupPhase.SUSPENDED:
             for sight in seen.values():
                 assert not sight.present
-                assert not sight.stateful or sight.news.step is Step.SLEEP
+                assert not sight.stateful or sight.news.step is Step.HIBERNATE
 
 
 def test_a_snapshot_of_an_earlier_round_proves_nothing():
-    saved, asleep = Sight(stateful=True, news=News(Step.SLEEP, "1-1")), Sight(stateful=True)
+    saved, asleep = Sight(stateful=True, news=News(Step.HIBERNATE, "1-1")), Sight(stateful=True)
     group, _ = after(team(suspend=True), [saved, saved])
     assert after(group, [asleep, asleep])[0].status.phase is GroupPhase.SUSPENDED
 
     group, made = after(replace(group, metadata=Metadata(name="team", generation=3)), [asleep] * 2)
 
     assert group.status.phase is GroupPhase.SUSPENDING
-    assert [*made.steps.values()] == [Step.SLEEP] * 2
+    assert [*made.steps.values()] == [Step.HIBERNATE] * 2
 
 
 def test_the_main_agent_is_never_set_aside():
@@ -131,4 +131,4 @@ def test_a_sub_agent_whose_state_is_being_erased_is_forked_again():
 
     _, made = after(replace(group, spec=team(1).spec), [serving, gone, serving])
 
-    assert [*made.steps.values()] == [Step.SEED]
+    assert [*made.steps.values()] == [Step.FORK]

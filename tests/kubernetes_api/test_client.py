@@ -12,7 +12,7 @@ from aiohttp import web
 from harness.api_relay import Relay
 from harness.backends import eventually, write_kubeconfig
 from hotseat.backends.kubernetes import credentials, events
-from hotseat.backends.kubernetes.client import Client, Refused, Tally, Unreachable
+from hotseat.backends.kubernetes.client import Call, Client, Refused, Unreachable
 from hotseat.backends.kubernetes.credentials import find_access
 from hotseat.backends.kubernetes.objects import NAMESPACES
 from hotseat.backends.kubernetes.rate_limit import RateLimit, Urgency
@@ -50,7 +50,7 @@ async def test_requests_keep_to_the_rate_and_are_counted(lab):
         began = time.monotonic()
         await asyncio.gather(*(client.call("get", DEFAULT) for _ in range(25)))
         assert time.monotonic() - began >= 20 / 50 - 0.01
-        assert client.requests == {Tally("get", "namespaces", 200): 25}
+        assert client.requests == {Call("get", "namespaces", 200): 25}
 
 
 async def test_a_claim_goes_ahead_of_waiting_statuses_and_events():

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hotseat.api.control_plane import ControlPlane
 from hotseat.backends.protocols import Conflict, Store
 from hotseat.model.errors import NotFound
-from hotseat.model.functions import Function, settled
+from hotseat.model.functions import Function, with_defaults
 from hotseat.model.groups import Group
 from hotseat.model.hibernations import Hibernation
 from hotseat.model.keys import Key
@@ -114,7 +114,7 @@ def _over(store: Store, current: Resource, given: Resource) -> Resource:
     # What was read, with its pool's defaults filled in, and is written back is no change.
     if isinstance(current, Function):
         pool = store.watch(Pool).get(current.pool)
-        shown = settled(current, sandbox=pool is not None and pool.sandboxes)
+        shown = with_defaults(current, sandbox=pool is not None and pool.sandboxes)
         spec = current.spec if spec == shown.spec else spec
     return replace(current, metadata=metadata, spec=spec)
 

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable
 from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
 from hotseat.backends.protocols import Conflict, Instances, Meter, Store
+from hotseat.controller.defaults import functions_with_defaults
 from hotseat.controller.groups.roll import Roll
 from hotseat.controller.measures import MeasuredKeeper, Measures
-from hotseat.controller.settling import settled_functions
 from hotseat.decisions.pools import MAX_STARTING
 from hotseat.model.errors import HotseatError
 from hotseat.model.functions import Code, Program
@@ -98,7 +98,7 @@ class World:
         self.router_url = router_url
         self.vault = vault or Vault(store, None)
         self.pools = store.watch(Pool)
-        self.functions = settled_functions(store)
+        self.functions = functions_with_defaults(store)
         self.instances = backend.watch()
         self.in_pool = self.instances.index(lambda i: i.pool)
         self.in_phase = self.instances.index(lambda i: (i.pool, i.phase))

@@ -15,10 +15,10 @@ _MAX_MESSAGE_CHARS = 500
 
 
 class Step(enum.Enum):
-    SEED = "fork it from the main agent"
+    FORK = "fork it from the main agent"
     WAKE = "wake"
-    SLEEP = "hibernate"
-    ERASE = "delete"
+    HIBERNATE = "hibernate"
+    DELETE = "delete"
 
 
 class News(NamedTuple):
@@ -67,8 +67,8 @@ class Next(NamedTuple):
 def awake(member: MemberStatus, sight: Sight, now: datetime, *, waits_for: str) -> Next:
     """For a member that should serve. `waits_for` says why it may not be started yet."""
     member = _count_failure(member, sight, now)
-    seeded = sight.news is not None and sight.news.step is Step.SEED
-    if member.role is Role.AGENT and sight.stateful and (seeded or sight.instance):
+    forked = sight.news is not None and sight.news.step is Step.FORK
+    if member.role is Role.AGENT and sight.stateful and (forked or sight.instance):
         member = replace(member, forked=True)
     if sight.instance:
         return Next(_shown(member, Phase.READY, instance=sight.instance))
@@ -95,13 +95,13 @@ def awake(member: MemberStatus, sight: Sight, now: datetime, *, waits_for: str) 
             else _shown(member, Phase.PENDING, waits_for)
         )
     unborn = member.role is Role.AGENT and sight.stateful and not member.forked
-    step = Step.SEED if unborn else Step.WAKE
+    step = Step.FORK if unborn else Step.WAKE
     return Next(_shown(member, phase, message), None if sight.resting else step)
 
 
 def asleep(member: MemberStatus, sight: Sight, *, this_round: bool) -> Next:
     """A snapshot that the status names counts only if it was written in `this_round`."""
-    news = sight.news if sight.news and sight.news.step is Step.SLEEP else None
+    news = sight.news if sight.news and sight.news.step is Step.HIBERNATE else None
     if not sight.present and not sight.busy:
         if news and news.failure:
             return Next(_shown(member, Phase.FAILED, news.failure))
@@ -109,12 +109,12 @@ def asleep(member: MemberStatus, sight: Sight, *, this_round: bool) -> Next:
             return Next(_shown(member, Phase.HIBERNATED, snapshot=news.snapshot if news else None))
         if this_round and member.phase in (Phase.HIBERNATED, Phase.FAILED):
             return Next(member)
-    step = Step.SLEEP if sight.stateful and not sight.waits else None
+    step = Step.HIBERNATE if sight.stateful and not sight.waits else None
     return Next(_shown(member, Phase.HIBERNATING, sight.trouble, instance=sight.instance), step)
 
 
 def leaving(member: MemberStatus, sight: Sight, *, keeps_state: bool) -> Next:
-    step = Step.SLEEP if keeps_state else Step.ERASE
+    step = Step.HIBERNATE if keeps_state else Step.DELETE
     done = sight.news is not None and sight.news.step is step
     if not (sight.present or sight.busy) and (done or (keeps_state and not sight.stateful)):
         return Next(None)

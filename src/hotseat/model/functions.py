@@ -246,7 +246,7 @@ class Function(AnyResource, frozen=True, kw_only=True, tag=True):
         return Key(self.metadata.namespace, self.spec.pool)
 
 
-def settled(function: Function, *, sandbox: bool) -> Function:
+def with_defaults(function: Function, *, sandbox: bool) -> Function:
     """A function as it runs: with what follows from its pool's runtime filled in."""
     spec = function.spec
     if spec.state is BY_RUNTIME:

@@ -60,7 +60,7 @@ class Refused(BackendError):
         return self.code in (401, 408, 429) or self.code >= 500
 
 
-class Tally(NamedTuple):
+class Call(NamedTuple):
     """`result` is an HTTP status, or 0 where none came."""
 
     verb: Verb
@@ -96,7 +96,7 @@ class Client:
     """Any call may be sent twice, so every write must be conditional or name its own object."""
 
     def __init__(self, access: Access, manager: str, qps: float, burst: int) -> None:
-        self.requests: Counter[Tally] = Counter()
+        self.requests: Counter[Call] = Counter()
         self.lags = Lags()
         self._server = access.server
         self._manager = manager
@@ -214,7 +214,7 @@ class Client:
                     raise
                 continue
             finally:
-                self.requests[Tally(verb, address.resource, result)] += 1
+                self.requests[Call(verb, address.resource, result)] += 1
             if result < 300:
                 return response
             async with response:

@@ -41,7 +41,7 @@ class Errands:
         asked_for = group.metadata.uid, group.metadata.generation
         news, trouble = None, ""
         try:
-            if step is Step.SEED:
+            if step is Step.FORK:
                 await self._save_main(forwarder, group.seat(seat.function.name, MAIN))
             news = await _take(forwarder, group, seat, step)
         except HotseatError as error:
@@ -78,18 +78,18 @@ async def copy(forwarder: Forwarder, seat: SeatKey, tenant: str) -> None:
 
 async def _take(forwarder: Forwarder, group: Group, seat: SeatKey, step: Step) -> News:
     match step:
-        case Step.SEED:
+        case Step.FORK:
             await copy(forwarder, seat, group.seat(seat.function.name, MAIN).tenant)
         case Step.WAKE:
             try:
                 await forwarder.ask(Command(verb=Verb.WAKE, seat=seat, afresh=True))
             except StartFailed as error:
                 return News(step, failure=str(error))
-        case Step.SLEEP:
+        case Step.HIBERNATE:
             try:
                 return News(step, await hibernate(forwarder, seat))
             except NotSaved as error:
                 return News(step, failure=str(error))
-        case Step.ERASE:
+        case Step.DELETE:
             await forwarder.ask(Command(verb=Verb.DELETE, seat=seat))
     return News(step)

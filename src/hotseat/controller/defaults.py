@@ -1,13 +1,13 @@
 """The functions as they run. A stored one may leave its `state` and `auth` to its pool."""
 
 from hotseat.backends.protocols import Store
-from hotseat.model.functions import Function, settled
+from hotseat.model.functions import Function, with_defaults
 from hotseat.model.keys import Key
 from hotseat.model.pools import Pool
 from hotseat.reconcile.cache import Cache
 
 
-def settled_functions(store: Store) -> Cache[Key, Function]:
+def functions_with_defaults(store: Store) -> Cache[Key, Function]:
     """Call it before anything else listens to the pools, so that it is never behind them."""
     view: Cache[Key, Function] = Cache()
     stored, pools = store.watch(Function), store.watch(Pool)
@@ -19,7 +19,7 @@ def settled_functions(store: Store) -> Cache[Key, Function]:
             # While its pool is missing, a sandbox goes on needing tokens and keeping its state.
             if pool := pools.get(new.pool):
                 (sandboxes.add if pool.sandboxes else sandboxes.discard)(new.key)
-            view.put(new.key, settled(new, sandbox=new.key in sandboxes))
+            view.put(new.key, with_defaults(new, sandbox=new.key in sandboxes))
         elif old is not None:
             sandboxes.discard(old.key)
             view.remove(old.key)
