@@ -9,7 +9,6 @@ import ssl
 import sys
 from pathlib import Path
 from typing import cast
-from urllib.parse import quote
 
 import click
 
@@ -17,17 +16,16 @@ from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.client.admin import CUT_BY_A_REFUSAL, connect, unsendable
-from hotseat.client.calling import address
+from hotseat.client.calling import TOKEN_HEADER, call_of
 from hotseat.client.finding import find_router
 from hotseat.client.trust import advice
 from hotseat.model.errors import HotseatError, InvalidInput
-from hotseat.model.functions import Auth, Function
-from hotseat.model.keys import DEFAULT_TENANT, SeatKey
+from hotseat.model.functions import Function
+from hotseat.model.keys import DEFAULT_TENANT, SeatKey, parse_key
 from hotseat.model.problems import ERROR_HEADER
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 
-_TOKEN_HEADER = "X-Hotseat-Token"
 _INVOKE_TOKEN_SECONDS = 300
 # All that a terminal would obey, except tabs and colours.
 _TERMINAL_COMMAND = re.compile(r"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0a-\x1f\x7f-\x9f]")
@@ -65,23 +63,21 @@ def invoke(
     include: bool,
 ) -> None:
     """Send one request through the router, and print the answer. Fails on a status from 400."""
-    key, body = options.key_of(function, namespace), _body(data)
+    key, body = parse_key(function, namespace), _body(data)
     resource = cast(Function, server.admin.get(Function, key))
-    path = quote(os.fsencode("/" + path.removeprefix("/")), safe="/?&=%:@!$'()*+,;[]")
-    verb = (method or ("GET" if body is None else "POST")).upper()
-    target, sent = address(resource, tenant, path, verb)
-    sent = _content_type(body) | dict(map(_header, headers)) | sent
-    if resource.spec.auth is Auth.TOKEN and _TOKEN_HEADER not in sent:
+    given = _content_type(body) | dict(map(_header, headers))
+    call = call_of(resource, tenant, method, os.fsencode(path), given, body)
+    if call.lacks_token:
         seat = SeatKey(key, tenant or DEFAULT_TENANT)
-        sent[_TOKEN_HEADER] = server.admin.token(seat, _INVOKE_TOKEN_SECONDS).token
+        call.headers[TOKEN_HEADER] = server.admin.token(seat, _INVOKE_TOKEN_SECONDS).token
     url = router or find_router(server.admin)
     with contextlib.closing(connect(url, None, server.trust)) as connection:
         try:
             connection.connect()
             # A refusal can come, and end the connection, before the whole body has gone.
             with contextlib.suppress(*CUT_BY_A_REFUSAL):
-                encoded = {name: os.fsencode(value) for name, value in sent.items()}
-                connection.request(verb, target, body, encoded)
+                encoded = {name: os.fsencode(value) for name, value in call.headers.items()}
+                connection.request(call.method, call.target, body, encoded)
             response = connection.getresponse()
             _print(response, include)
         except ssl.SSLError as error:
@@ -147,7 +143,7 @@ def token(
     """Print a token for one tenant of a function. Callers send it as X-Hotseat-Token."""
     if tenant is None:
         raise click.UsageError("name the tenant with --tenant")
-    seat = SeatKey(options.key_of(function, namespace), tenant)
+    seat = SeatKey(parse_key(function, namespace), tenant)
     click.echo(server.admin.token(seat, ttl.seconds).token)
 
 
@@ -164,7 +160,7 @@ def logs(
 
     Without --tenant, each line begins with its instance's name.
     """
-    key, printed = options.key_of(function, namespace), False
+    key, printed = parse_key(function, namespace), False
     if follow:
         server.admin.get(Function, key)
     for line in server.admin.logs(key, tenant, follow=follow):

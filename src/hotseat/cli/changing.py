@@ -14,7 +14,7 @@ from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, 
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.functions import Function
 from hotseat.model.hibernations import Desire
-from hotseat.model.keys import Key, SeatKey
+from hotseat.model.keys import Key, SeatKey, parse_key
 from hotseat.model.manifest import ANY_KIND, Declared, read_paths
 from hotseat.model.pools import Pool
 from hotseat.model.resources import BY_PLURAL, KINDS, Resource
@@ -104,7 +104,7 @@ def delete(
         raise click.UsageError('--tenant goes only with "delete seat FUNCTION"')
     if files and options.was_typed("namespace"):
         raise click.UsageError("with -f, the file names the namespaces; leave out --namespace")
-    keys = [options.key_of(name, namespace) for name in names]
+    keys = [parse_key(name, namespace) for name in names]
     if kind == "seats":
         if tenant is None:
             raise click.UsageError("name the seat's tenant with --tenant")
@@ -171,7 +171,7 @@ def restart(
     server: Server, kind: str, name: str, namespace: str | None, wait: bool, wait_timeout: Duration
 ) -> None:
     """Replace instances with new ones, failing no request."""
-    key = options.key_of(name, namespace)
+    key = parse_key(name, namespace)
     server.admin.restart(BY_PLURAL[kind], key)
     _say(BY_PLURAL[kind], key, "restarted")
     if wait:

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hotseat.cli.connecting import Server
-from hotseat.cli.options import key_of
 from hotseat.cli.tables import Item, metadata
 from hotseat.client.admin import Admin, Query, seat_query
 from hotseat.model.errors import HotseatError
-from hotseat.model.keys import DEFAULT_NAMESPACE
+from hotseat.model.keys import DEFAULT_NAMESPACE, parse_key
 from hotseat.model.resources import BY_PLURAL
 
 _MAX_NAMES = 500
@@ -52,7 +51,7 @@ def _names(server: Server, parameter: str, values: Mapping[str, str], begun: str
         yield from (metadata(pool)["namespace"] for pool in pools)
     elif parameter == "tenant":
         function = values.get("function") or values.get("name") or values.get("names")
-        query = seat_query(key_of(function, namespace), None) if function else {}
+        query = seat_query(parse_key(function, namespace), None) if function else {}
         # The awake ones first: the others are read from the store, which may take too long.
         for phase in ("Active", None):
             asked = {"namespace": namespace, **query, "phase": phase, "search": begun or None}

@@ -2,16 +2,13 @@
 
 import ipaddress
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from hotseat.model.errors import InvalidInput
-from hotseat.model.keys import DEFAULT_NAMESPACE, NAME_PATTERN, Key, parse_tenant
-from hotseat.model.text import quoted
+from hotseat.model.keys import parse_tenant
 from hotseat.model.values import Duration
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -122,15 +119,6 @@ class Lines(click.types.StringParamType):
     """A repeatable option whose values have spaces: its variable holds one on each line."""
 
     envvar_list_splitter = "\n"
-
-
-def key_of(name: str, namespace: str | None) -> Key:
-    name, dot, named = name.partition(".")
-    key = Key(named if dot else namespace or DEFAULT_NAMESPACE, name)
-    for part in key:
-        if not re.fullmatch(NAME_PATTERN, part):
-            raise InvalidInput(f"{quoted(part)} is not a name; a name has only a-z, 0-9 and -")
-    return key
 
 
 class Kind(click.Choice[str]):

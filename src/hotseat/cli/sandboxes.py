@@ -21,7 +21,7 @@ from hotseat.client.processes import Process
 from hotseat.client.sandbox import Sandbox
 from hotseat.client.site import Site
 from hotseat.model.errors import HotseatError, InvalidInput
-from hotseat.model.keys import SeatKey
+from hotseat.model.keys import SeatKey, parse_key
 from hotseat.model.text import quoted
 from hotseat.model.values import Duration
 
@@ -40,7 +40,7 @@ def _sandbox(
 ) -> Sandbox:
     if tenant is None:
         raise click.UsageError("name the sandbox's tenant with --tenant")
-    seat = SeatKey(options.key_of(function, namespace), tenant)
+    seat = SeatKey(parse_key(function, namespace), tenant)
     return Sandbox(Site(server.api, given_token(), router, server.folder, _SILENCE_SECONDS), seat)
 
 

@@ -9,7 +9,7 @@ import click
 from hotseat.cli import options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.client.seats import Seat
-from hotseat.model.keys import SeatKey
+from hotseat.model.keys import SeatKey, parse_key
 from hotseat.model.values import Duration
 
 
@@ -31,7 +31,7 @@ def with_seat(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         if tenant is None:
             raise click.UsageError("name the seat's tenant with --tenant")
-        key = SeatKey(options.key_of(function, namespace), tenant)
+        key = SeatKey(parse_key(function, namespace), tenant)
         command(Seat(server.admin, key, wait_timeout.seconds), **arguments)
 
     return seated

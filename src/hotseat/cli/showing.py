@@ -17,7 +17,7 @@ from hotseat.client.admin import Admin, Items, NoAnswer, seat_query
 from hotseat.model.errors import HotseatError, NotFound
 from hotseat.model.groups import Group
 from hotseat.model.hibernations import Hibernation
-from hotseat.model.keys import DEFAULT_TENANT, Key
+from hotseat.model.keys import DEFAULT_TENANT, Key, parse_key
 from hotseat.model.reports import SeatPhase
 from hotseat.model.resources import BY_PLURAL, as_manifest
 from hotseat.model.text import quoted, visible
@@ -88,12 +88,12 @@ def get(
 
     All namespaces are listed, unless one is named.
     """
-    key = options.key_of(name, namespace) if name else None
+    key = parse_key(name, namespace) if name else None
     query = {"namespace": namespace}
     if kind not in ("pools", "functions", "groups"):
         query |= {"function": function, "tenant": tenant}
         if function and "." in function:
-            query["namespace"], query["function"] = options.key_of(function, namespace)
+            query["namespace"], query["function"] = parse_key(function, namespace)
     elif options.was_typed("function") or options.was_typed("tenant"):
         raise click.UsageError(
             "--function and --tenant go with seats, instances, hibernations and events"
@@ -173,7 +173,7 @@ def describe(
       hotseat describe function hello
       hotseat describe seat hello --tenant acme
     """
-    key = options.key_of(name, namespace)
+    key = parse_key(name, namespace)
     if kind in BY_PLURAL:
         sections = _describe_resource(server.admin, kind, key)
     elif kind == "seats":

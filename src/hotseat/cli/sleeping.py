@@ -11,7 +11,7 @@ from hotseat.cli.progress import working
 from hotseat.cli.seat_options import with_seat
 from hotseat.client import holds
 from hotseat.client.seats import Seat
-from hotseat.model.keys import SeatKey
+from hotseat.model.keys import SeatKey, parse_key
 from hotseat.model.values import Duration
 
 
@@ -84,12 +84,12 @@ def fork(
     if group is None:
         if tenant is None:
             raise click.UsageError("name the seat's tenant with --tenant")
-        key = SeatKey(options.key_of(function, namespace), tenant)
+        key = SeatKey(parse_key(function, namespace), tenant)
         _fork_seat(Seat(server.admin, key, wait_timeout.seconds), to)
     elif function.lower() not in ("group", "groups") or options.was_typed("tenant"):
         raise click.UsageError('give either FUNCTION --tenant T, or "group" and its name')
     else:
-        source = options.key_of(group, namespace)
+        source = parse_key(group, namespace)
         with working(f"forking group/{source}"):
             copy = server.admin.fork_group(source, to, wait_timeout.seconds)
         click.echo(f"group/{copy.key} forked from group/{source}")

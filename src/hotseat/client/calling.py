@@ -1,11 +1,41 @@
 """How to reach a function through the router."""
 
+from typing import NamedTuple
 from urllib.parse import quote
 
 from hotseat.model.errors import InvalidInput
-from hotseat.model.functions import Function, Route
+from hotseat.model.functions import Auth, Function, Route
 from hotseat.model.keys import DEFAULT_TENANT
 from hotseat.model.rules.routes import TENANT_PLACEHOLDER
+
+TOKEN_HEADER = "X-Hotseat-Token"
+
+_KEPT_IN_A_PATH = "/?&=%:@!$'()*+,;[]"
+
+
+class Call(NamedTuple):
+    """A request to a router. If it `lacks_token`, its seat's is yet to be added."""
+
+    method: str
+    target: str
+    headers: dict[str, str]
+    lacks_token: bool
+
+
+def call_of(
+    function: Function,
+    tenant: str | None,
+    method: str | None,
+    path: bytes,
+    headers: dict[str, str],
+    body: bytes | None,
+) -> Call:
+    """The names of `headers` are in title case. Those that address the call replace them."""
+    method = (method or ("GET" if body is None else "POST")).upper()
+    escaped = quote(b"/" + path.removeprefix(b"/"), safe=_KEPT_IN_A_PATH)
+    target, addressing = address(function, tenant, escaped, method)
+    lacks_token = function.spec.auth is Auth.TOKEN and TOKEN_HEADER not in headers
+    return Call(method, target, headers | addressing, lacks_token)
 
 
 def address(

@@ -2,7 +2,6 @@
 
 import json as jsons
 import os
-import re
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,22 +11,22 @@ from urllib.parse import quote
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.client import sandbox, seats
 from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
-from hotseat.client.calling import address
+from hotseat.client.calling import call_of
 from hotseat.client.errors import BadTenant, refusal
 from hotseat.client.finding import given_token
 from hotseat.client.results import Response
 from hotseat.client.sandbox import Sandbox
-from hotseat.client.site import TOKEN_HEADER, Site
+from hotseat.client.site import Site
 from hotseat.client.trust import Trust
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput
-from hotseat.model.functions import Auth, Function
+from hotseat.model.functions import Function
 from hotseat.model.keys import (
     DEFAULT_NAMESPACE,
     DEFAULT_TENANT,
-    NAME_PATTERN,
     Key,
     SeatKey,
+    parse_key,
     parse_tenant,
 )
 from hotseat.model.problems import ERROR_HEADER
@@ -134,13 +133,17 @@ class Client:
         resource, sent = self._function(seat.function), {}
         if json is not None:
             body, sent["Content-Type"] = jsons.dumps(json), "application/json"
+        sent |= {name.title(): value for name, value in (headers or {}).items()}
         data = body.encode() if isinstance(body, str) else body
-        verb = (method or ("GET" if data is None else "POST")).upper()
-        path = quote("/" + path.removeprefix("/"), safe="/?&=%:@!$'()*+,;[]")
-        target, addressing = address(resource, tenant, path, verb)
-        sent |= {name.title(): value for name, value in (headers or {}).items()} | addressing
-        needy = seat if resource.spec.auth is Auth.TOKEN and TOKEN_HEADER not in sent else None
-        with self._site.request(needy, verb, target, sent, data, self._site.timeout) as response:
+        call = call_of(resource, tenant, method, path.encode(), sent, data)
+        with self._site.request(
+            seat if call.lacks_token else None,
+            call.method,
+            call.target,
+            call.headers,
+            data,
+            self._site.timeout,
+        ) as response:
             if response.getheader(ERROR_HEADER):
                 raise refusal(response)
             return Response(response.status, response.headers, response.read())
@@ -189,12 +192,7 @@ class Client:
         return known[0]
 
     def _key(self, name: str) -> Key:
-        name, dot, namespace = name.partition(".")
-        key = Key(namespace if dot else self.namespace, name)
-        for part in key:
-            if not re.fullmatch(NAME_PATTERN, part):
-                raise InvalidInput(f"{quoted(part)} is not a name; a name has only a-z, 0-9 and -")
-        return key
+        return parse_key(name, self.namespace)
 
     def _seat_key(self, function: str, tenant: str) -> SeatKey:
         try:

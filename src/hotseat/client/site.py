@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.client.admin import Body
+from hotseat.client.calling import TOKEN_HEADER
 from hotseat.client.connections import Connections, KeptAdmin, with_query
 from hotseat.client.errors import ApiError, Unreachable, refusal
 from hotseat.client.finding import find_admin, find_router
@@ -18,7 +19,6 @@ from hotseat.client.trust import Trust
 from hotseat.model.keys import SeatKey
 from hotseat.model.problems import ERROR_HEADER, ErrorCode
 
-TOKEN_HEADER = "X-Hotseat-Token"
 NOT_A_SANDBOX = 'the answer is not a sandbox\'s; has its pool "runtime: sandbox"?'
 
 _TOKEN_SECONDS = 3600

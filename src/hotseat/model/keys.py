@@ -4,6 +4,9 @@ import hashlib
 import re
 from typing import NamedTuple
 
+from hotseat.model.errors import InvalidInput
+from hotseat.model.text import quoted
+
 DEFAULT_NAMESPACE = "default"
 DEFAULT_TENANT = "default"
 MAX_TENANT_BYTES = 253
@@ -33,6 +36,16 @@ class SeatKey(NamedTuple):
         """Stands for the seat wherever a tenant's own text may not go: paths, labels, metrics."""
         text = "\0".join((*self.function, self.tenant))
         return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def parse_key(text: str, namespace: str | None) -> Key:
+    """`NAME.NAMESPACE`, or a `NAME` in this namespace. Raises InvalidInput."""
+    name, dot, named = text.partition(".")
+    key = Key(named if dot else namespace or DEFAULT_NAMESPACE, name)
+    for part in key:
+        if not re.fullmatch(NAME_PATTERN, part):
+            raise InvalidInput(f"{quoted(part)} is not a name; a name has only a-z, 0-9 and -")
+    return key
 
 
 def parse_tenant(raw: bytes) -> str:
