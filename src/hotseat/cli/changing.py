@@ -129,7 +129,7 @@ def delete(
 
 def _delete_seat(seat: seats.Seat) -> None:
     with working(f"deleting {seat}"):
-        seat.admin.delete_seat(seat.key, seat.seconds)
+        seat.delete()
     click.echo(f"{seat} deleted")
     for hold in seat.hibernations()[:1]:
         if hold.spec.desire is Desire.HIBERNATE:

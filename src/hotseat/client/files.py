@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from hotseat.backends.local.state_folder import StateFolder
+from hotseat.client.door import Door, flag
 from hotseat.client.errors import NotFound
 from hotseat.client.results import Entry
-from hotseat.client.site import Door, flag
 from hotseat.model.errors import HotseatError, InvalidInput
 from hotseat.model.text import quoted
 

@@ -7,9 +7,9 @@ import signal
 from collections.abc import Callable, Generator
 from typing import Any, Literal, Self
 
+from hotseat.client.door import NOT_A_SANDBOX, Door, flag
 from hotseat.client.errors import Unreachable
 from hotseat.client.results import Chunk, Result
-from hotseat.client.site import NOT_A_SANDBOX, Door, flag
 
 MAX_OUTPUT_BYTES = 1024 * 1024
 

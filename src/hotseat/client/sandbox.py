@@ -5,21 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 from urllib.parse import quote
 
-from hotseat.client import holds
+from hotseat.client import sleeping
+from hotseat.client.door import Door
 from hotseat.client.files import Files
 from hotseat.client.processes import MAX_OUTPUT_BYTES, Process, Stream, gather
 from hotseat.client.results import Chunk, PythonError, PythonResult, Result
 from hotseat.client.seats import Seat
-from hotseat.client.site import Door, Site
+from hotseat.client.site import Site
 from hotseat.model.errors import InvalidInput
 from hotseat.model.keys import SeatKey
-from hotseat.model.values import Duration
 
 # After a command's timeout, for the sandbox to say so.
 GRACE_SECONDS = 30
 
 _DEFAULT_SECONDS = 600
-_TRANSFER_SECONDS = 1800
 
 Command = str | Sequence[str]
 
@@ -145,49 +144,26 @@ class Sandbox:
         return self._site.admin.token(self._key, ttl).token
 
     def hibernate(self, *, hold: bool = False) -> None:
-        hibernate(seat_at(self._site, self._key), hold)
+        sleeping.hibernate(self._seat(), hold)
 
     def wake(self) -> None:
         """Also lifts a hold."""
-        wake(seat_at(self._site, self._key), 0)
+        sleeping.wake(self._seat(), 0)
 
     def keep_awake(self, duration: float | str = "30m") -> None:
         """Only open calls count as use, so work in the background needs this."""
-        seat_at(self._site, self._key).wake(_duration(duration))
+        sleeping.keep_awake(self._seat(), duration)
 
     def fork(self, tenant: str) -> "Sandbox":
-        seat_at(self._site, self._key).fork(tenant)
+        self._seat().fork(tenant)
         return Sandbox(self._site, self._key._replace(tenant=tenant))
 
     def delete(self) -> None:
         """End its processes, and remove its files and snapshots."""
-        self._site.admin.delete_seat(self._key, _TRANSFER_SECONDS)
+        self._seat().delete()
 
-
-def seat_at(site: Site, key: SeatKey) -> Seat:
-    return Seat(site.admin, key, _TRANSFER_SECONDS)
-
-
-def hibernate(seat: Seat, hold: bool) -> None:
-    if hold:
-        holds.hold(seat)
-    else:
-        seat.hibernate()
-
-
-def wake(seat: Seat, keep_for: float | str) -> None:
-    duration = _duration(keep_for)
-    if holds.lift(seat):
-        holds.wake_after_lifting(seat, duration)
-    else:
-        seat.wake(duration)
-
-
-def _duration(value: float | str) -> Duration:
-    try:
-        return Duration(value)
-    except ValueError as error:
-        raise InvalidInput(str(error)) from None
+    def _seat(self) -> Seat:
+        return sleeping.seat_at(self._site, self._key)
 
 
 def _request(

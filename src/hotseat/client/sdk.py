@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 from urllib.parse import quote
 
 from hotseat.backends.local.state_folder import StateFolder
-from hotseat.client import sandbox, seats
+from hotseat.client import seats, sleeping
 from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
 from hotseat.client.calling import call_of
 from hotseat.client.errors import BadTenant, refusal
@@ -158,17 +158,16 @@ class Client:
         return self._seat(function, tenant).snapshots()
 
     def hibernate(self, function: str, tenant: str, *, hold: bool = False) -> None:
-        sandbox.hibernate(self._seat(function, tenant), hold)
+        sleeping.hibernate(self._seat(function, tenant), hold)
 
     def wake(self, function: str, tenant: str, *, keep_for: float | str = 0) -> None:
-        sandbox.wake(self._seat(function, tenant), keep_for)
+        sleeping.wake(self._seat(function, tenant), keep_for)
 
     def fork(self, function: str, tenant: str, to: str) -> None:
         self._seat(function, tenant).fork(to)
 
     def delete_seat(self, function: str, tenant: str) -> None:
-        seat = self._seat(function, tenant)
-        seat.admin.delete_seat(seat.key, seat.seconds)
+        self._seat(function, tenant).delete()
 
     def _read(self, given: Manifest) -> "Declarations":
         if isinstance(given, Mapping):
@@ -201,7 +200,7 @@ class Client:
             raise BadTenant(str(error)) from None
 
     def _seat(self, function: str, tenant: str) -> seats.Seat:
-        return sandbox.seat_at(self._site, self._seat_key(function, tenant))
+        return sleeping.seat_at(self._site, self._seat_key(function, tenant))
 
 
 Declarations = list[manifest.Declared]

@@ -53,6 +53,9 @@ class Seat:
     def restore(self, tag: str) -> str:
         return str(self._ask("POST", "snapshots/restore", {"tag": tag})["tag"])
 
+    def delete(self) -> None:
+        self.admin.delete_seat(self.key, self.seconds)
+
     def import_tar(self, tar: Iterator[bytes], *, replace: bool) -> Imported:
         """If `tar` raises, the server sees a body that is not whole and stores nothing."""
         answer = self._ask("POST", "snapshots/import", {"replace": str(replace).lower()}, tar)
