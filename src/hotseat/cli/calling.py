@@ -47,7 +47,7 @@ _TERMINAL_COMMAND = re.compile(r"(?!\x1b\[[0-9;]*m)[\x00-\x08\x0a-\x1f\x7f-\x9f]
     metavar="'NAME: VALUE'",
     help="A header.",
 )
-@option("--router", metavar="URL", help="The router. Default: the one that the server names.")
+@options.router
 @option("-i", "--include", is_flag=True, help="Print the status and headers too.")
 @with_server
 def invoke(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from hotseat.cli import options
+from hotseat.cli import options, registry_options
 from hotseat.cli.connecting import Server, with_server
 from hotseat.cli.options import option
 from hotseat.cli.showing import dump
@@ -34,7 +34,7 @@ _COLOURS = {"Passed": "green", "Warning": "yellow", "Failed": "red", "Problem": 
 @click.argument("paths", metavar="[FILE|DIR]...", nargs=-1, type=click.Path(path_type=Path))
 @options.output
 @option("--registry", metavar="URL", help='The registry that "up" would be given.')
-@option("--registry-config", type=options.FILE, help="Its credentials. Default: Docker's config.")
+@registry_options.config
 @options.registry_ca
 @option("--kubeconfig", type=options.FILE, help="Check this cluster, without a controller.")
 @option("--system-namespace", default="hotseat-system", help="There: the release's namespace.")
@@ -58,8 +58,7 @@ def doctor(
     A running server is asked what it can do itself. Without one, or with files or --registry, this
     machine is checked as "up" would find it. The exit status is 1 if something fails.
     """
-    if not registry and (registry_config or registry_ca):
-        raise InvalidInput("--registry-config and --registry-ca describe a --registry; name one")
+    registry_options.check(registry, registry_config, registry_ca)
     here, outside = bool(paths) or options.was_typed("registry"), options.was_typed("kubeconfig")
     if here + outside + options.was_typed("api") > 1:
         raise click.UsageError("give one of: --api, --kubeconfig, or files and --registry")
@@ -114,13 +113,12 @@ def _ask(server: Server) -> tuple[list[Check], list[Finding]]:
 def _check_machine(
     state: Path, paths: tuple[Path, ...], registry: str | None, config: Path | None, ca: Path | None
 ) -> list[Check]:
-    from hotseat.cli import machine, up
-    from hotseat.cli.watching import Project
+    from hotseat.cli import machine
+    from hotseat.cli.watching import Project, default_manifest
     from hotseat.doctor.machine import check_machine
 
-    site = up.registry_site(registry, config, ca) if registry else None
-    defaults = [path for path in map(Path, up.DEFAULT_MANIFESTS) if path.exists()]
-    project, checks = Project(paths or defaults[:1], state), []
+    site = registry_options.read(registry, config, ca) if registry else None
+    project, checks = Project(paths or default_manifest(), state), []
     try:
         project.read()
     except InvalidInput as error:

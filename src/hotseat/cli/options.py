@@ -68,6 +68,9 @@ output = option(
     default="table",
     help="The form of the answer.",
 )
+router = option(
+    "--router", metavar="URL", help="The router. Default: the one that the server names."
+)
 host = option("--host", default="127.0.0.1", help="The address to listen on.")
 port = option(
     "--port",

@@ -78,13 +78,7 @@ def _chart(context: click.Context, parameter: click.Parameter, path: Path | None
     default=0,
     help="Places calls within their minute, delays reports, and picks any sample.",
 )
-@option(
-    "-o",
-    "--output",
-    type=click.Choice(["table", "json", "yaml"], case_sensitive=False),
-    default="table",
-    help="The form of the answer.",
-)
+@options.output
 @option(
     "--chart",
     type=click.Path(dir_okay=False, path_type=Path),

@@ -30,10 +30,6 @@ _SILENCE_SECONDS = 3600
 _TIMED_OUT = 124
 _ANY_SHELL = 'exec "$(command -v bash || echo sh)"'
 
-_router = option(
-    "--router", metavar="URL", help="The router. Default: the one that the server names."
-)
-
 
 def _sandbox(
     server: Server, function: str, tenant: str | None, namespace: str | None, router: str | None
@@ -53,7 +49,7 @@ def _sandbox(
 @option("-t", "--tty", "terminal", is_flag=True, help="Give the command a terminal.")
 @option("--cwd", metavar="DIR", help="Where it starts. Default: the workspace.")
 @options.duration("--timeout", default="0s", help="End it and all it has started; 0s is never.")
-@_router
+@options.router
 @with_server
 def exec_(
     server: Server,
@@ -148,7 +144,7 @@ def _pass_sizes(process: Process) -> None:
 @click.argument("target")
 @options.tenant
 @options.namespace
-@_router
+@options.router
 @with_server
 def cp(
     server: Server,

@@ -1,31 +1,24 @@
 """`hotseat up`"""
 
 import contextlib
-import os
 import re
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import uvloop
 
 from hotseat.backends.local.state_folder import StateFolder
-from hotseat.cli import machine, options, skipper_options, tls_options
+from hotseat.cli import machine, options, registry_options, skipper_options, tls_options
 from hotseat.cli.connecting import given_read_only_token, given_token
 from hotseat.cli.options import option
 from hotseat.cli.signals import StopSignals
 from hotseat.cli.telemetry import Telemetry, telemetry_options
-from hotseat.cli.watching import Project
+from hotseat.cli.watching import Project, default_manifest
 from hotseat.cli.workers import Workers
 from hotseat.model.errors import InvalidInput
 from hotseat.model.values import Duration
 from hotseat.router.forwarding import Network
-
-if TYPE_CHECKING:
-    from hotseat.snapshots.vault import RegistrySite
-
-DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 
 
 @click.command()
@@ -44,7 +37,7 @@ DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 @tls_options.key
 @option("--router-url", metavar="URL", help="Where others reach --port. Default: its address.")
 @option("--registry", metavar="URL", help="Keeps snapshots. Default: the state folder does.")
-@option("--registry-config", type=options.FILE, help="Its credentials. Default: Docker's config.")
+@registry_options.config
 @options.registry_ca
 @options.adopt_store
 @options.hibernation_concurrency
@@ -77,19 +70,18 @@ def up(
 
     Applies the manifests, by default ./hotseat.yaml, and again whenever they or their code change.
     """
-    if not registry and (registry_config or registry_ca):
-        raise InvalidInput("--registry-config and --registry-ca describe a --registry; name one")
-    site = registry_site(registry, registry_config, registry_ca) if registry else None
+    registry_options.check(registry, registry_config, registry_ca)
+    site = registry_options.read(registry, registry_config, registry_ca) if registry else None
     if Path("-") in paths:
         raise InvalidInput('"up" reads files; for standard input use "hotseat apply -f -"')
     tls = tls_options.read(tls_cert, tls_key)
     if router_url and not re.fullmatch(r"https?://[^/@?#\s]+/?", router_url):
         raise InvalidInput("--router-url takes a scheme and a host, as in https://example.com:8443")
     folder = StateFolder(
-        state_dir, [*filter(None, (skipper_key, registry_config, tls_key)), _docker_config()]
+        state_dir,
+        [*filter(None, (skipper_key, registry_config, tls_key)), registry_options.docker_config()],
     )
-    defaults = [path for path in map(Path, DEFAULT_MANIFESTS) if path.exists()]
-    project = Project(paths or defaults[:1], folder.root)
+    project = Project(paths or default_manifest(), folder.root)
     project.read()
     token, assigning_key = given_token(), skipper_options.read_key(skipper_key)
     machine.raise_open_file_limit()
@@ -142,19 +134,3 @@ def up(
             signals=signals,
         )
         uvloop.run(embedded.run())
-
-
-def _docker_config() -> Path:
-    return Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"), "config.json")
-
-
-def registry_site(url: str, config: Path | None, ca: Path | None) -> "RegistrySite":
-    from hotseat.snapshots.vault import RegistrySite
-
-    usual = _docker_config()
-    config = config or (usual if os.path.isfile(usual) else None)
-    try:
-        logins, authority = (path.read_bytes() if path else None for path in (config, ca))
-    except OSError as error:
-        raise InvalidInput(f"cannot read {error.filename}: {error.strerror}") from None
-    return RegistrySite(url, logins, authority, run_helpers=True)

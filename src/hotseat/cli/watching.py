@@ -17,6 +17,7 @@ from hotseat.model.manifest import Declared, manifest_files, read_paths
 from hotseat.model.reports import Outcome
 from hotseat.model.resources import KINDS, SOURCE_FILE
 
+_DEFAULT_MANIFESTS = ("hotseat.yaml", "hotseat.yml")
 _POLL_SECONDS = 0.1
 # Looking may take at most a twentieth of the time.
 _POLL_RATIO = 20
@@ -27,6 +28,11 @@ _BEFORE_DELETING_EMPTIED_SECONDS = 10.0
 _RETRY_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
+
+
+def default_manifest() -> list[Path]:
+    """The first of the usual names that exists here, if any."""
+    return [path for path in map(Path, _DEFAULT_MANIFESTS) if path.exists()][:1]
 
 
 class Project:
