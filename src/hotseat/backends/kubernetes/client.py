@@ -129,6 +129,15 @@ class Client:
                 async with response:
                     return await response.read()
 
+    async def find(self, address: Address, urgency: Urgency = Urgency.UPKEEP) -> bytes | None:
+        """One object, or None if the server says that there is none."""
+        try:
+            return await self.call("get", address, urgency=urgency)
+        except Refused as error:
+            if error.code != 404:
+                raise
+            return None
+
     async def list(
         self, address: Address, kind: type[T], selector: str, urgency: Urgency = Urgency.UPKEEP
     ) -> tuple[list[T], int]:

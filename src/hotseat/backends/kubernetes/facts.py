@@ -2,6 +2,7 @@
 
 import msgspec
 
+from hotseat.backends.kubernetes import patches
 from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.objects import CONFIG_MAPS, MANAGED_BY, Object
 from hotseat.backends.kubernetes.rate_limit import Urgency
@@ -36,11 +37,7 @@ class Facts:
             if facts.get(name) != replacing:
                 break
             entry = msgspec.json.encode(facts | {name: value}).decode()
-            changes = {
-                "/metadata/resourceVersion": stored.metadata.resource_version,
-                "/data": stored.data | {_ENTRY: entry},
-            }
-            patch = [{"op": "add", "path": path, "value": new} for path, new in changes.items()]
+            patch = patches.if_unchanged(stored, {"/data": stored.data | {_ENTRY: entry}})
             try:
                 await self._client.call("patch", self._address, patch, urgency=Urgency.CALLER)
                 return
@@ -50,13 +47,8 @@ class Facts:
         raise Conflict(f'the fact "{name}" has changed since it was read')
 
     async def _read(self) -> _ConfigMap | None:
-        try:
-            answer = await self._client.call("get", self._address, urgency=Urgency.CALLER)
-        except Refused as error:
-            if error.code != 404:
-                raise
-            return None
-        return msgspec.json.decode(answer, type=_ConfigMap)
+        answer = await self._client.find(self._address, Urgency.CALLER)
+        return None if answer is None else msgspec.json.decode(answer, type=_ConfigMap)
 
     async def _create(self) -> _ConfigMap:
         """By an apply, which a role can allow for one name only. It leaves a rival's data alone."""

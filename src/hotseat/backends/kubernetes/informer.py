@@ -156,15 +156,18 @@ class Informer(Generic[T]):
 
     async def refresh(self, key: Key, urgency: Urgency = Urgency.UPKEEP) -> T | None:
         """Ask the server about one object, without waiting for the watch."""
-        known = self.objects.get(key)
-        try:
-            self.learn(await self._client.call("get", self.address.at(key), urgency=urgency))
-        except Refused as error:
-            if error.code != 404:
-                raise
-            if known is not None:
-                self.bury(known)
+        await self.fetch(key, urgency)
         return self.objects.get(key)
+
+    async def fetch(self, key: Key, urgency: Urgency) -> T | None:
+        """As `refresh`, but gives the server's answer, even one that lacks the labels."""
+        known = self.objects.get(key)
+        answer = await self._client.find(self.address.at(key), urgency)
+        if answer is not None:
+            return self.learn(answer)
+        if known is not None:
+            self.bury(known)
+        return None
 
     def learn(self, answer: bytes) -> T:
         """Take in an object that the server answered a call with."""

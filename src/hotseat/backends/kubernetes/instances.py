@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from hotseat.backends.kubernetes import pods, secrets
+from hotseat.backends.kubernetes import patches, pods, secrets
 from hotseat.backends.kubernetes.client import Client, Refused
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.logs import PodLogs
@@ -119,17 +119,19 @@ class KubernetesInstances:
         mark, since = pods.SINCE[phase], now().isoformat()
         marks = pod.metadata.annotations
         # Tests in place of a version, which the kubelet's next status would outdate.
-        patch: list[dict[str, Any]] = [
+        patch: patches.Patch = [
             {"op": "test", "path": "/metadata/uid", "value": pod.uid},
             {"op": "test", "path": "/metadata/deletionTimestamp", "value": None},
         ]
         if marks:
             patch += [
-                {"op": "test", "path": _pointer(name), "value": marks.get(name)}
+                {"op": "test", "path": patches.annotation(name), "value": marks.get(name)}
                 for name in pods.SINCE.values()
             ]
             added = {mark: since} | (self._serving_marks(pod) if serving else {})
-            patch += [{"op": "add", "path": _pointer(k), "value": v} for k, v in added.items()]
+            patch += [
+                {"op": "add", "path": patches.annotation(k), "value": v} for k, v in added.items()
+            ]
         else:
             patch.append({"op": "test", "path": "/metadata/annotations", "value": None})
             patch.append({"op": "add", "path": "/metadata/annotations", "value": {mark: since}})
@@ -182,12 +184,9 @@ class KubernetesInstances:
 
     async def is_gone(self, instance: Key, uid: str) -> bool:
         """A pod on a node that is lost stays until someone forces its deletion."""
-        try:
-            answer = await self.client.call("get", PODS.at(instance), urgency=Urgency.CALLER)
-        except Refused as error:
-            if error.code == 404:
-                return True
-            raise
+        answer = await self.client.find(PODS.at(instance), Urgency.CALLER)
+        if answer is None:
+            return True
         return bool(uid) and msgspec.json.decode(answer, type=Object).uid != uid
 
     async def prune(self, pool: Key, keep: Collection[str]) -> None:
@@ -316,7 +315,3 @@ class KubernetesInstances:
                 raise NoCapacity(f"Kubernetes refused another pod: {words}") from None
             detail = error.message.replace(f' "{key.name}"', "")
             raise StartFailed("Kubernetes refused its pod", detail) from None
-
-
-def _pointer(annotation: str) -> str:
-    return f"/metadata/annotations/{annotation.replace('/', '~1')}"

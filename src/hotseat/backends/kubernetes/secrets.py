@@ -76,12 +76,9 @@ async def docker_config(client: Client, namespace: str) -> bytes | None:
 
 async def _read(client: Client, key: Key, *, secret: bool = True) -> dict[str, bytes] | None:
     address = SECRETS if secret else CONFIG_MAPS
-    try:
-        answer = await client.call("get", address.at(key), urgency=Urgency.CALLER)
-    except Refused as error:
-        if error.code == 404:
-            return None
-        raise
+    answer = await client.find(address.at(key), Urgency.CALLER)
+    if answer is None:
+        return None
     if secret:
         data = msgspec.json.decode(answer, type=_Secret).data
     else:

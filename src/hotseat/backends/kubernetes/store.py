@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hotseat.backends.kubernetes import stored as forms
+from hotseat.backends.kubernetes import patches, stored as forms
 from hotseat.backends.kubernetes.client import Client, Refused, Verb
 from hotseat.backends.kubernetes.events import Events
 from hotseat.backends.kubernetes.facts import Facts
@@ -48,7 +48,7 @@ class KubernetesStore:
         self._scopes = scopes
         self._events = events
         self._facts = facts
-        self._tenures = Tenures(client, scopes)
+        self._tenures = Tenures(scopes)
         self._caches: dict[type[Resource], Cache[Key, Any]] = {kind: Cache() for kind in KINDS}
         self._mistakes: dict[Name, str] = {}
         self._to_mark = WorkQueue("invalid resource", self._mark_invalid)
@@ -107,7 +107,7 @@ class KubernetesStore:
                 return
             wanted = [name for name in stored.metadata.finalizers if name != FINALIZER]
             wanted += [FINALIZER] if present else []
-            patch = _patch(stored, {"/metadata/finalizers": wanted})
+            patch = patches.if_unchanged(stored, {"/metadata/finalizers": wanted})
             try:
                 await informer.write("patch", informer.address.at(resource.key), patch)
             except Refused as error:
@@ -224,18 +224,18 @@ class KubernetesStore:
                 return
         raise Conflict(f"{resource.title} has changed since it was read")
 
-    def _change(self, resource: Resource, basis: Custom) -> list[dict[str, Any]]:
+    def _change(self, resource: Resource, basis: Custom) -> patches.Patch:
         metadata = forms.merged_metadata(resource.metadata, basis)
         changes: dict[str, object] = {f"/metadata/{k}": v for k, v in metadata.items()}
         # Another spelling of the same spec would raise the generation.
         with contextlib.suppress(InvalidInput):
             if forms.read_resource(type(resource), basis).spec == resource.spec:
-                return _patch(basis, changes)
+                return patches.if_unchanged(basis, changes)
         spec = without_defaults(resource.spec)
         # To the rule that keeps a seat fixed, the tenants 42 and "42" differ.
         if isinstance(resource, Hibernation) and resource.key in self._caches[Hibernation]:
             spec["seat"] = basis.spec["seat"]
-        return _patch(basis, changes | {"/spec": spec})
+        return patches.if_unchanged(basis, changes | {"/spec": spec})
 
     async def _write_status(self, name: Name, stored: Custom, status: dict[str, Any]) -> None:
         if name in self._mistakes:
@@ -250,7 +250,7 @@ class KubernetesStore:
         address = informer.address.at(stored.key, "status")
         try:
             await informer.write(
-                "patch", address, _patch(stored, {"/status": status}), Urgency.REPORT
+                "patch", address, patches.if_unchanged(stored, {"/status": status}), Urgency.REPORT
             )
         except Refused as error:
             if error.code not in (404, 409):
@@ -295,12 +295,6 @@ def _whole(resource: Resource) -> dict[str, Any]:
         "metadata": {"name": name, "namespace": namespace, **metadata},
         "spec": without_defaults(resource.spec),
     }
-
-
-def _patch(basis: Custom, changes: dict[str, object]) -> list[dict[str, Any]]:
-    """Setting the version makes the server demand it, and answer 409 where a test gives 422."""
-    changes = {"/metadata/resourceVersion": basis.metadata.resource_version, **changes}
-    return [{"op": "add", "path": path, "value": value} for path, value in changes.items()]
 
 
 def _declared(stored: Custom) -> object:

@@ -2,12 +2,12 @@
 
 import logging
 import uuid
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from hotseat.backends.kubernetes.client import Client, Refused
+from hotseat.backends.kubernetes import patches
+from hotseat.backends.kubernetes.client import Refused
 from hotseat.backends.kubernetes.informer import Informer
 from hotseat.backends.kubernetes.objects import LEASES, OUR_TENURES, Object, ObjectMeta
 from hotseat.backends.kubernetes.rate_limit import Urgency
@@ -32,9 +32,8 @@ class Tenures:
     """A Lease that cannot be read keeps its last readable form in the cache, is a problem of its
     namespace, and fails every call about its seat."""
 
-    def __init__(self, client: Client, scopes: Scopes) -> None:
+    def __init__(self, scopes: Scopes) -> None:
         self.cache: Cache[SeatKey, Tenure] = Cache()
-        self._client = client
         self._scopes = scopes
         self._seats: dict[Key, SeatKey] = {}
         self._unreadable: dict[Key, str] = {}
@@ -88,18 +87,8 @@ class Tenures:
         return self._scopes.require(seat.function.namespace).tenures
 
     async def _fetch(self, seat: SeatKey) -> Object | None:
-        """Also one that has lost its labels, which the informer would call absent."""
-        key, informer = lease_of(seat), self._informer(seat)
-        known = informer.objects.get(key)
-        try:
-            answer = await self._client.call("get", LEASES.at(key), urgency=Urgency.CALLER)
-        except Refused as error:
-            if error.code != 404:
-                raise
-            if known is not None:
-                informer.bury(known)
-            return None
-        return informer.learn(answer)
+        """Also one that has lost its labels, which the informer's cache would call absent."""
+        return await self._informer(seat).fetch(lease_of(seat), Urgency.CALLER)
 
     def _lease_changed(self, old: Object | None, new: Object | None) -> None:
         if new is None:
@@ -145,15 +134,11 @@ def _as_read(tenure: Tenure) -> Object:
     return Object(metadata=metadata)
 
 
-def _patch(basis: Object, annotations: dict[str, str], spec: object) -> list[dict[str, Any]]:
-    changes = {
-        "/metadata/resourceVersion": basis.metadata.resource_version,
-        **{f"/metadata/annotations/{k.replace('/', '~1')}": v for k, v in annotations.items()},
-        "/spec": spec,
-    }
+def _patch(basis: Object, annotations: dict[str, str], spec: object) -> patches.Patch:
+    changes = {patches.annotation(name): value for name, value in annotations.items()}
     return [
         {"op": "test", "path": "/metadata/uid", "value": basis.uid},
-        *({"op": "add", "path": path, "value": value} for path, value in changes.items()),
+        *patches.if_unchanged(basis, {**changes, "/spec": spec}),
     ]
 
 
