@@ -3,8 +3,9 @@
 import shlex
 
 from hotseat.model.errors import StartFailed
+from hotseat.wire.commands import Piece, pieces
 from hotseat.wire.control import Assignment
-from hotseat.wire.pods import Piece, is_shell_name, pieces
+from hotseat.wire.pods import is_shell_name
 
 
 def start_script(assignment: Assignment) -> bytes:

@@ -1,8 +1,7 @@
 """What a pod's manifest and the processes in it agree on. Standard library only."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 ASSIGN_PATH = "/assign"
 CLAIM_PATH = "/claim"
@@ -43,7 +42,6 @@ case $hotseat_status in 126|127) : >"$hotseat_folder/{UNRUNNABLE_MARK}" ;; esac
 exit "$hotseat_status"
 """
 
-_REFERENCE = re.compile(r"\$(\$?\([^()]+\))")
 _SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -55,22 +53,6 @@ class PodSetup(TypedDict):
     preload: list[str]
     drain_seconds: int
     memory: NotRequired[bool]
-
-
-class Piece(NamedTuple):
-    """Text to take as it is or, with a `name`, a reference to that variable."""
-
-    text: str
-    name: str | None = None
-
-
-def pieces(argument: str) -> Iterator[Piece]:
-    """An argument as `commands.expand` reads it, for where another program fills it in."""
-    for index, part in enumerate(_REFERENCE.split(argument)):
-        if index % 2 and part.startswith("("):
-            yield Piece(f"${part}", part[1:-1])
-        else:
-            yield Piece(part)
 
 
 def is_shell_name(name: str) -> bool:

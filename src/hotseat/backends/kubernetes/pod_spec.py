@@ -10,6 +10,7 @@ from hotseat.model.errors import StartFailed
 from hotseat.model.keys import Key
 from hotseat.model.pools import PoolSpec, Runtime
 from hotseat.wire import memory
+from hotseat.wire.commands import pieces
 from hotseat.wire.control import InstanceFolder
 from hotseat.wire.pods import (
     PROBE_HOLD_SECONDS,
@@ -18,7 +19,6 @@ from hotseat.wire.pods import (
     WAITER,
     PodSetup,
     is_shell_name,
-    pieces,
 )
 
 APP_PORT = 8080
