@@ -113,12 +113,11 @@ def test_a_download_runs_only_with_its_digest(pod, site, tmp_path):
 
 
 def test_preparing_checks_what_code_oci_names(registry, oci):
-    def prepare(reference, namespace=POOL.namespace, own=registry.docker_config):
+    def prepare(reference, own=registry.docker_config):
         agents = pod_agents(registry=installation(registry, None), own=own)
-        asyncio.run(agents.prepare(Code(oci=reference), namespace))
+        asyncio.run(agents.prepare(Code(oci=reference), POOL.namespace))
 
     prepare(oci)
-    prepare(oci, namespace=None)
     with pytest.raises(InvalidInput, match="is not code"):
         prepare(push_snapshot(registry)[0])
     with pytest.raises(HotseatError, match="does not exist"):
@@ -129,6 +128,6 @@ def test_preparing_checks_what_code_oci_names(registry, oci):
 
 def test_a_path_is_reported_as_not_uploaded(pod):
     with pytest.raises(CodeNotUploaded, match="hotseat apply"):
-        asyncio.run(pod_agents().prepare(Code(path="./app")))
+        asyncio.run(pod_agents().prepare(Code(path="./app"), POOL.namespace))
     with pytest.raises(StartFailed, match="has not been uploaded"):
         pod(start=False).assign(program(code={"path": "./app"}))

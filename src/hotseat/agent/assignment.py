@@ -36,7 +36,7 @@ class Agent:
         self._code = code
         self._folder_of = folder_of
 
-    async def prepare(self, code: Code, namespace: str | None = None) -> None:
+    async def prepare(self, code: Code, namespace: str) -> None:
         await self._code.prepare(code)
 
     async def sweep(self, in_use: Iterable[Code]) -> None:

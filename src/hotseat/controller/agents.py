@@ -15,7 +15,7 @@ from hotseat.model.values import from_json, to_json
 from hotseat.snapshots.code_artifact import CodeRegistry, code_layer, reference_of
 from hotseat.snapshots.docker_config import login_for
 from hotseat.snapshots.registry import Registry
-from hotseat.snapshots.registry_transport import RESTART_SECONDS, AccessDenied
+from hotseat.snapshots.registry_transport import RESTART_SECONDS
 from hotseat.wire.agent_calls import (
     ASSIGN,
     MAX_ORDER_BYTES,
@@ -51,19 +51,14 @@ class PodAgents:
         self._registry = registry
         self._docker_config_of = docker_config_of
 
-    async def prepare(self, code: Code, namespace: str | None = None) -> None:
-        """Without the namespace, a registry that wants its credentials is left to the pod."""
+    async def prepare(self, code: Code, namespace: str) -> None:
         if code.path:
             raise CodeNotUploaded(_NOT_UPLOADED)
         if not code.oci:
             return
         access = await self._access(code, namespace)
         async with Registry(access, restart_seconds=RESTART_SECONDS) as registry:
-            try:
-                await code_layer(registry, code)
-            except AccessDenied:
-                if namespace is not None:
-                    raise
+            await code_layer(registry, code)
 
     async def assign(self, instance: Instance, program: Program, env: dict[str, str]) -> None:
         order = await self._order(instance, program, env)
@@ -107,10 +102,10 @@ class PodAgents:
                 raise StartFailed("its code cannot be fetched", str(error)) from None
         return Order(instance=instance, program=program, env=env, registry=access)
 
-    async def _access(self, code: Code, namespace: str | None) -> RegistryAccess:
+    async def _access(self, code: Code, namespace: str) -> RegistryAccess:
         host = reference_of(code).host
         access = self._registry.access_to(host) if self._registry else RegistryAccess(host=host)
-        own = login_for(await self._docker_config_of(namespace), host) if namespace else None
+        own = login_for(await self._docker_config_of(namespace), host)
         return replace(access, login=own) if own else access
 
 

@@ -213,6 +213,8 @@ class Mesh:
             for listener in self.on_reserved:
                 listener(instance)
         self._take_notices(peer, gossip)
+        for hear in self.on_gossip:
+            hear(peer, gossip)
         for refusal in gossip.refusals:
             self.routers.refuse(refusal)
         for failure in gossip.failures:
@@ -227,8 +229,6 @@ class Mesh:
             self.wants.heard(peer.name, pool, by_rank)
         for pool, whys in gossip.recalls:
             self.recalls.heard(peer.name, pool, whys)
-        for listener in self.on_gossip:
-            listener(peer, gossip)
 
     def lost(self, peer: Peer) -> None:
         self.shares.linked.remove(peer.name)

@@ -1,7 +1,6 @@
 """Keeps readings of CPU and memory, for the seats that scale on them and no others."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Mapping
 
 from hotseat.backends.protocols import Meter
@@ -13,8 +12,6 @@ from hotseat.reconcile.tasks import Tasks
 
 # Until this many periods have passed, a rate of CPU may still include the app's start.
 _SETTLING_PERIODS = 2
-
-log = logging.getLogger(__name__)
 
 
 class Metering:

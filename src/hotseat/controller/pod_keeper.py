@@ -93,8 +93,6 @@ class PodKeeper:
                         limit.reschedule(0)
 
         instances.listen(changed)
-        for instance in instances.values():
-            changed(None, instance)
 
     async def close(self) -> None:
         await self._tasks.close()

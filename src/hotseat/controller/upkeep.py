@@ -16,7 +16,6 @@ from hotseat.decisions.sharing import SPARE
 from hotseat.decisions.versions import Option
 from hotseat.model.functions import Function
 from hotseat.model.instances import Instance
-from hotseat.model.keys import Key
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Upkeep:
         return True
 
     def _claim_ahead(self, seat: SeatState, function: Function, options: list[Option]) -> None:
-        if not self._pools.full(Key(function.key.namespace, function.spec.pool)) and (
+        if not self._pools.full(function.pool) and (
             self._starter.serve_the_waiting(seat, function, options, rank=SPARE)
         ):
             message = "claiming ahead: by the gaps between its requests, the next is due"

@@ -6,7 +6,6 @@ from hotseat.controller.seat_book import SeatBook, SeatState
 from hotseat.controller.world import World
 from hotseat.model.functions import Function
 from hotseat.model.instances import Phase
-from hotseat.model.keys import Key
 
 
 def for_its_state(seat: SeatState, world: World, loads: Loads) -> str:
@@ -40,8 +39,7 @@ def for_its_group(seat: SeatState, function: Function, world: World) -> str:
 
 def obstacle(seat: SeatState, function: Function, book: SeatBook, pools: Pools) -> str:
     """What stands in the way, that a router cannot know. Empty if it only takes its time."""
-    spec, stock = function.spec, book.stock(seat)
-    pool = Key(function.key.namespace, spec.pool)
+    spec, pool, stock = function.spec, function.pool, book.stock(seat)
     if spec.oneshot and stock.ticketed >= spec.scale.max:
         return f"{stock.ticketed} oneshot requests of this tenant already run; raise scale.max"
     if stock.recalled and stock.recalled == stock.serving:

@@ -29,7 +29,6 @@ class Calls:
         seed: int,
         max_calls: int,
     ) -> None:
-        self._roles = roles
         self._dialect = dialect
         self._time = roles.get("time") or roles.get("date") or roles["end"]
         self._by_end = self._time is roles.get("end")
