@@ -154,6 +154,19 @@ def test_commands_the_sdk_and_up_itself_know_the_state_folders_certificate(serve
     until(lambda: server.api("GET", "/api/v1/functions/default/guarded").status == 404)
 
 
+def test_the_commands_for_sandboxes_know_the_state_folders_certificate(server):
+    assert '"tenant": "acme"' in server.cli("cp", "guarded", "-t", "acme", ":any", "-").stdout
+
+
+def test_completion_believes_the_authority_that_is_named(named, authority, tmp_path):
+    api = f"https://127.0.0.1:{named.api_port}"
+    env = {"HOTSEAT_API": api, "HOTSEAT_TOKEN": named.token, "HOTSEAT_STATE_DIR": str(tmp_path)}
+
+    done = named.cli("__complete", "zsh", "60", "get", "--ca", authority.ca, "pools", "", env=env)
+
+    assert done.stdout.split() == ["words", "python"]
+
+
 def test_a_client_elsewhere_needs_the_authority_and_the_right_name(named, authority, tmp_path):
     api = f"https://127.0.0.1:{named.api_port}"
     env = {"HOTSEAT_API": api, "HOTSEAT_TOKEN": named.token, "HOTSEAT_STATE_DIR": str(tmp_path)}

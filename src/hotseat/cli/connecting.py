@@ -23,7 +23,7 @@ def given_read_only_token(admin_token: str) -> str | None:
 class Server:
     """Looked for only when first asked, so that a mistake in the input is reported first."""
 
-    def __init__(self, api: str | None, state_dir: Path, ca: Path | None = None) -> None:
+    def __init__(self, api: str | None, state_dir: Path, ca: Path | None) -> None:
         self.folder = StateFolder(state_dir)
         self.trust = Trust(ca, self.folder)
         self.api = api

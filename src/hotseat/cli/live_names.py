@@ -27,8 +27,11 @@ def live_names(parameter: str, values: Mapping[str, str], begun: str, seconds: f
 
     def fetch() -> None:
         state = Path(os.path.expanduser(values.get("state_dir") or ".hotseat"))
+        ca = Path(os.path.expanduser(values["ca"])) if values.get("ca") else None
         with contextlib.suppress(HotseatError, OSError):
-            for name in _names(Server(values.get("api") or None, state), parameter, values, begun):
+            for name in _names(
+                Server(values.get("api") or None, state, ca), parameter, values, begun
+            ):
                 names.append(name)
 
     fetching = threading.Thread(target=fetch, daemon=True)

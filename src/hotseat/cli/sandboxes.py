@@ -37,7 +37,8 @@ def _sandbox(
     if tenant is None:
         raise click.UsageError("name the sandbox's tenant with --tenant")
     seat = SeatKey(parse_key(function, namespace), tenant)
-    return Sandbox(Site(server.api, given_token(), router, server.folder, _SILENCE_SECONDS), seat)
+    site = Site(server.api, given_token(), router, server.folder, _SILENCE_SECONDS, server.trust)
+    return Sandbox(site, seat)
 
 
 @click.command("exec")

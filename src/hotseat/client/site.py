@@ -29,7 +29,7 @@ class Site:
         router: str | None,
         folder: StateFolder,
         timeout: float,
-        trust: Trust | None = None,
+        trust: Trust,
     ) -> None:
         self._trust = trust
         self._api, self._token, self._router = api, token, router
