@@ -8,6 +8,9 @@ import pytest
 import yaml
 
 from harness import function, pool, until
+from hotseat.cli.tables import table
+from hotseat.model import manifest
+from hotseat.model.values import to_plain
 
 TENANT = "Zoë & co/1"
 
@@ -25,6 +28,15 @@ def server(quick_up):
     server.call(tenant="tester", function="app.staging")
     server.call(function="broken")
     return server
+
+
+def test_a_route_is_listed_by_its_path_or_else_by_its_prefix():
+    routes = [{"path": "/orders/{id}"}, {"host": "shop.example", "prefix": "/cart"}]
+    (declared,) = manifest.read(json.dumps(function(routes=routes)).encode(), "test", None)
+
+    _, row = table("functions", [to_plain(declared.resource)])
+
+    assert "/orders/{id},shop.example/cart" in row.split()
 
 
 def test_get_shows_a_table_of_all_namespaces_or_of_one(server):

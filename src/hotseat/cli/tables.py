@@ -54,7 +54,10 @@ def _subject(event: Item) -> str:
 
 
 def _routes(function: Item) -> str:
-    routes = [f"{route['host'] or ''}{route['prefix']}" for route in function["spec"]["routes"]]
+    routes = [
+        (route["host"] or "") + (route.get("path") or route["prefix"])
+        for route in function["spec"]["routes"]
+    ]
     return ",".join(routes[:2]) + (f",+{len(routes) - 2}" if len(routes) > 2 else "")
 
 
