@@ -68,7 +68,7 @@ class GateSetup(TypedDict):
     secret: str
     server_port: int
     server_pid: int
-    server_mark: str
+    server_mark: str | None  # None if the server has ended
 
 
 class InstanceFolder:
