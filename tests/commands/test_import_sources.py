@@ -11,6 +11,7 @@ import subprocess
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -77,9 +78,9 @@ def tar_of(*members):
     return out.getvalue()
 
 
-def zip_of(files):
+def zip_of(files, method=zipfile.ZIP_STORED):
     out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
+    with zipfile.ZipFile(out, "w", method) as archive:
         for name, text in files.items():
             archive.writestr(name, text)
     return out.getvalue()
@@ -118,6 +119,18 @@ def test_an_archive_is_unpacked_by_its_path_or_from_a_pipe(imported, data, tmp_p
 def test_zstandard_and_the_finders_zips_are_understood(imported):
     assert sorted(os.listdir(imported(zstandard.compress(WHOLE)))) == ["a", "b"]
     assert os.listdir(imported(zip_of({"a": "x", "__MACOSX/._a": "y"}))) == ["a"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_may_use_any_usual_method_and_its_checksums_count(imported, method):
+    files = {"empty": b"", "large": os.urandom(1000) * 3000}
+    archive = zip_of(files, method)
+
+    assert {path.name: path.read_bytes() for path in imported(archive).iterdir()} == files
+
+    checksum = zlib.crc32(files["large"]).to_bytes(4, "little")
+    with pytest.raises(InvalidInput, match='"large" is damaged'):
+        imported(archive.replace(checksum, bytes(4)))
 
 
 def test_a_spreadsheet_and_anything_that_is_given_a_name_stay_one_file(imported, tmp_path):

@@ -16,6 +16,7 @@ TARGETS = (
     "workspace_layers",
     "memory_layers",
     "imported_tars",
+    "import_sources",
     "code_archives",
     "traces",
     "gate",

@@ -42,7 +42,7 @@ def tar_of(text, format=tarfile.PAX_FORMAT):
     return out + bytes(tarfile.BLOCKSIZE)
 
 
-def zip_of(text):
+def zip_of(text, method=zipfile.ZIP_DEFLATED):
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as archive:
         for kind, name, rest in _members(text):
@@ -50,7 +50,7 @@ def zip_of(text):
             header.filename = name.encode(errors="replace").decode() or "."
             header.external_attr = (_ZIP_TYPES.get(kind, stat.S_IFREG) | 0o644) << 16
             archive.NameToInfo.clear()  # Or it warns of a repeated name.
-            archive.writestr(header, rest, zipfile.ZIP_DEFLATED)
+            archive.writestr(header, rest, method)
     return out.getvalue()
 
 

@@ -20,6 +20,7 @@ from fuzzing.wiring import Wiring
 
 from harness.workspaces import MIB, MemoryBlobs, Seat
 from hotseat.backends.local.env_sources import read_env
+from hotseat.client.sources import open_source
 from hotseat.model.functions import EnvSource
 from hotseat.model.manifest import read, read_paths
 from hotseat.replay.lines import Lines
@@ -191,6 +192,14 @@ def _zip_end(listing_bytes):
     return struct.pack("<4s4H2LH", b"PK\5\6", 0, 0, 1, 1, listing_bytes, 4, 0)
 
 
+def _zip_with_a_huge_listing(path):
+    with path.open("wb") as file:
+        file.write(b"PK\3\4")
+        file.seek(4 + GIB)
+        file.write(_zip_end(GIB))
+    return path
+
+
 @refused("limit of 200,000 entries")
 def a_zips_entries(folder):
     listing = (b"PK\1\2" + bytes(42)) * 300_000
@@ -199,11 +208,7 @@ def a_zips_entries(folder):
 
 @refused("limit of 64 MiB of paths")
 def a_zips_list_of_entries(folder):
-    with (folder / "archive").open("wb") as file:
-        file.write(b"PK\3\4")
-        file.seek(4 + GIB)
-        file.write(_zip_end(GIB))
-    _unpack_file(folder / "archive")
+    _unpack_file(_zip_with_a_huge_listing(folder / "archive"))
 
 
 @refused("limit of 64 MiB of paths", spare_mib=96)
@@ -228,12 +233,16 @@ def global_headers_in_code(folder):
     _unpack(folder, (header + member("a") for header in headers), may_write=True)
 
 
-@refused("needs more than 80 MiB of memory")
-def an_xz_dictionary(folder):
+def _greedy_xz():
     data = bytearray(lzma.compress(member("a") + bytes(1024), preset=0))
     data[16] = 40  # 4 GiB
     data[20:24] = zlib.crc32(data[12:20]).to_bytes(4, "little")
-    _unpack_file(folder / "archive", data)
+    return data
+
+
+@refused("needs more than 80 MiB of memory")
+def an_xz_dictionary(folder):
+    _unpack_file(folder / "archive", _greedy_xz())
 
 
 # Workspaces and memory
@@ -316,6 +325,32 @@ def an_imports_long_paths(folder):
     path = b"d " + f"\N{SEAT}{'a' * 250}/".encode() * 100 + b"%d"
     folders = (tar_of(path % n, tarfile.GNU_FORMAT)[:-512] for n in range(600))
     _import(itertools.chain(folders, [_declaring(11 * GIB)]))
+
+
+def _send(path):
+    with open_source(path, None, path.parent / "state", print) as source:
+        return f"sent {sum(map(len, source.tar)) // MIB} MiB"
+
+
+@refused("needs more than 80 MiB of memory")
+def an_imports_xz_dictionary(folder):
+    (folder / "archive").write_bytes(_greedy_xz())
+    _send(folder / "archive")
+
+
+@refused("limit of 256 MiB")
+def an_imported_zips_list_of_entries(folder):
+    _send(_zip_with_a_huge_listing(folder / "archive"))
+
+
+@refused("sent 40 MiB", spare_mib=24)
+def an_imported_zip_of_bzip2(folder):
+    with (
+        zipfile.ZipFile(folder / "archive", "w", zipfile.ZIP_BZIP2, compresslevel=1) as archive,
+        archive.open("a", "w") as file,
+    ):
+        file.writelines([bytes(MIB)] * 40)
+    return _send(folder / "archive")
 
 
 def _pull(folder, files, *parts):

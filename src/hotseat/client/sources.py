@@ -1,14 +1,13 @@
 """Whatever a user imports, as a stream of uncompressed tar."""
 
-import bz2
 import contextlib
-import gzip
 import io
+import itertools
 import lzma
 import os
 import re
 import shutil
-import stat
+import struct
 import sys
 import tarfile
 import tempfile
@@ -22,33 +21,29 @@ from typing import IO, NamedTuple, cast
 import zstandard
 
 from hotseat.client.tarring import END, PIECE_BYTES, Files, contents, header
+from hotseat.client.zip_source import zip_as_tar
 from hotseat.model.errors import InvalidInput
 from hotseat.model.text import quoted, shortened, visible
-from hotseat.snapshots.code_zip import zip_name
+from hotseat.snapshots.compressions import NEEDS_MEMORY, decompressed, lacked_memory, pieces_of
 
 STDIN = Path("-")
 
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], object]] = {
-    rb"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file),
-    rb"BZh[1-9]1AY&SY": bz2.BZ2File,
-    rb"\xfd7zXZ\x00": lzma.LZMAFile,
-    rb"\x28\xb5\x2f\xfd": lambda file: io.BufferedReader(
-        zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    ),
-}
+_ZSTD = b"\x28\xb5\x2f\xfd"
 _ARCHIVE_NAME = re.compile(r".*\.(zip|tgz|tbz2?|txz|tar(\.\w+)?)", re.IGNORECASE | re.DOTALL)
 _UNREADABLE = (
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
     zstandard.ZstdError,
+    struct.error,
     EOFError,
+    IndexError,
     NotImplementedError,
     OSError,
+    OverflowError,
     ValueError,
 )
 _SQLITE_WITH_LOG = re.compile(rb"SQLite format 3\0..\x02", re.DOTALL)
-_MAX_LINK_BYTES = 4096
 
 
 class Source(NamedTuple):
@@ -93,11 +88,11 @@ def _open(
     start = file.read(tarfile.BLOCKSIZE)
     whole = cast(IO[bytes], io.BufferedReader(_Rejoined(start, file)))
     if name is None and _is_zip(start, path):
-        return _zip(stack.enter_context(zipfile.ZipFile(file if is_file else _spool(whole, stack))))
+        return Source(*zip_as_tar(file if is_file else _spool(whole, stack)))
     if name is None and _is_tar(start):
-        return Source(_pieces(whole), path.stat().st_size if is_file else None)
-    if name is None and (unpacked := _decompressed(start, whole)):
-        return Source(_pieces(unpacked), None)
+        return Source(pieces_of(whole), path.stat().st_size if is_file else None)
+    if name is None and (unpacked := _compressed_tar(start, whole)):
+        return Source(unpacked, None)
     if name is None and (not is_file or _ARCHIVE_NAME.fullmatch(path.name)):
         raise ValueError("it is no tar or zip; to import it as one file, name that with --as")
     if is_file:
@@ -119,6 +114,8 @@ def _reading(label: str) -> Iterator[None]:
         yield
     except _UNREADABLE as error:
         cause = getattr(error, "strerror", None) or shortened(str(error))
+        if lacked_memory(error):
+            cause = f"it {NEEDS_MEMORY}; unpack it, and import the folder"
         if filename := getattr(error, "filename", None):
             label = quoted(os.fsdecode(filename))
         raise InvalidInput(f"{label} cannot be imported: {visible(cause)}") from None
@@ -149,11 +146,6 @@ class _Rejoined(io.RawIOBase):
         data = self._start.read(len(buffer)) or self._rest.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
-
-
-def _pieces(file: IO[bytes]) -> Iterator[bytes]:
-    while piece := file.read(PIECE_BYTES):
-        yield piece
 
 
 def _spool(stream: IO[bytes], stack: contextlib.ExitStack) -> IO[bytes]:
@@ -187,39 +179,17 @@ def _is_zip(start: bytes, path: Path) -> bool:
     return start.startswith((b"PK\x03\x04", b"PK\x05\x06")) and path.suffix.lower() in ("", ".zip")
 
 
-def _decompressed(start: bytes, whole: IO[bytes]) -> IO[bytes] | None:
-    for signature, decompress in _COMPRESSIONS.items():
-        if re.match(signature, start):
-            stream = cast(IO[bytes], decompress(whole))
-            inner = stream.read(tarfile.BLOCKSIZE)
-            if not _is_tar(inner):
-                raise ValueError("it is compressed but no tar; unpack it, or keep it so with --as")
-            return cast(IO[bytes], io.BufferedReader(_Rejoined(inner, stream)))
-    return None
-
-
-def _zip(archive: zipfile.ZipFile) -> Source:
-    def tar() -> Iterator[bytes]:
-        for member in members:
-            yield from _zip_member(archive, member)
-        yield END
-
-    members = [m for m in archive.infolist() if not m.filename.startswith("__MACOSX/")]
-    if any(member.flag_bits & 0x1 for member in members):
-        raise ValueError("it is encrypted; make it again without a password")
-    return Source(tar(), sum(member.file_size for member in members))
-
-
-def _zip_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Iterator[bytes]:
-    name, mode = zip_name(member), member.external_attr >> 16
-    mtime_ns = int(time.mktime((*member.date_time, 0, 0, -1))) * 1_000_000_000
-    if name.endswith("/") or stat.S_ISDIR(mode):
-        yield header(name, tarfile.DIRTYPE, mode | 0o700, mtime_ns)
-        return
-    with archive.open(member) as file:
-        if stat.S_ISLNK(mode):
-            target = os.fsdecode(file.read(_MAX_LINK_BYTES))
-            yield header(name, tarfile.SYMTYPE, mode, mtime_ns, target=target)
-        else:
-            yield header(name, tarfile.REGTYPE, mode & 0o777 or 0o644, mtime_ns, member.file_size)
-            yield from contents(file, member.file_size)
+def _compressed_tar(start: bytes, whole: IO[bytes]) -> Iterator[bytes] | None:
+    if start.startswith(_ZSTD):  # It refuses a window above 128 MiB by itself.
+        reader = zstandard.ZstdDecompressor().stream_reader(whole, read_across_frames=True)
+        pieces = pieces_of(io.BufferedReader(reader))
+    elif (found := decompressed(start, whole)) is None:
+        return None
+    else:
+        pieces = found
+    inner = b""
+    while len(inner) < tarfile.BLOCKSIZE and (piece := next(pieces, b"")):
+        inner += piece
+    if not _is_tar(inner[: tarfile.BLOCKSIZE]):
+        raise ValueError("it is compressed but no tar; unpack it, or keep it so with --as")
+    return itertools.chain([inner], pieces)

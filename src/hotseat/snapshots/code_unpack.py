@@ -1,9 +1,6 @@
 """An archive of code, which anyone may have made, known by its content and unpacked."""
 
-import bz2
 import errno
-import gzip
-import io
 import itertools
 import lzma
 import os
@@ -18,13 +15,11 @@ from typing import IO
 
 from hotseat.model.errors import InvalidInput
 from hotseat.model.text import quoted, shortened
-from hotseat.snapshots import code_pack, code_tree, tar_walk
-from hotseat.snapshots.code_tree import PIECE_BYTES, Tree, refusal
+from hotseat.snapshots import code_pack, code_tree, compressions, tar_walk
+from hotseat.snapshots.code_tree import Tree, refusal
 from hotseat.snapshots.code_zip import unpack_zip
 
 _MAX_HEADER_BYTES = 128 * 1024
-# `xz -9` needs 65 MiB. A header may ask for 4 GiB.
-_MAX_XZ_MEMORY_BYTES = 80 * 1024 * 1024
 _CORRUPTION = (
     tar_walk.DamagedTar,
     zipfile.BadZipFile,
@@ -55,9 +50,8 @@ def unpack(archive: Path, target: Path, *, name: str, strip_root: bool) -> None:
                 tree.single_file(_base_name(name), file)
             tree.finish()
         except _CORRUPTION as error:
-            if isinstance(error, lzma.LZMAError) and "limit" in str(error):
-                problem = f"needs more than {_MAX_XZ_MEMORY_BYTES >> 20} MiB of memory to unpack"
-                raise refusal(problem, "compress it with xz -9 or less") from None
+            if compressions.lacked_memory(error):
+                raise refusal(compressions.NEEDS_MEMORY, "compress it with xz -9 or less") from None
             raise _corrupt(error) from None
         except OSError as error:
             if error.errno in _BAD_NAME:
@@ -91,20 +85,12 @@ def _unpack_archive(file: IO[bytes], tree: Tree) -> bool:
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             unpack_zip(file, tree)
             return True
-        if decompressed := _decompressed(start, file):
+        if decompressed := compressions.decompressed(start, file):
             is_tar = _unpack_tar(pieces := _within_limit(decompressed), tree)
             for _ in pieces:
                 pass  # Damage can make a tar look like any other file; the checksum tells.
             return is_tar
-    return _unpack_tar(_within_limit(_pieces(file)), tree)
-
-
-def _decompressed(start: bytes, file: IO[bytes]) -> Iterator[bytes] | None:
-    if start.startswith(b"\x1f\x8b"):
-        return _pieces(gzip.GzipFile(fileobj=file))
-    if re.match(rb"BZh[1-9]1AY&SY", start):
-        return _pieces(bz2.BZ2File(file))
-    return _xz_pieces(file) if start.startswith(b"\xfd7zXZ\x00") else None
+    return _unpack_tar(_within_limit(compressions.pieces_of(file)), tree)
 
 
 def _is_tar_header(block: bytes) -> bool:
@@ -115,29 +101,6 @@ def _is_tar_header(block: bytes) -> bool:
     except tarfile.HeaderError:
         return False
     return True
-
-
-def _pieces(file: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
-    while piece := file.read(PIECE_BYTES):
-        yield piece
-
-
-def _xz_pieces(file: IO[bytes]) -> Iterator[bytes]:
-    """`lzma.LZMAFile` takes no limit on its memory."""
-    stream = None
-    for data in _pieces(file):
-        # Streams may follow one another, with zeros between them.
-        while stream or (data := data.lstrip(b"\0")):
-            stream = stream or lzma.LZMADecompressor(lzma.FORMAT_XZ, _MAX_XZ_MEMORY_BYTES)
-            if piece := stream.decompress(data, PIECE_BYTES):
-                yield piece
-            data = stream.unused_data
-            if stream.eof:
-                stream = None
-            elif stream.needs_input:
-                break
-    if stream:
-        raise EOFError
 
 
 def _within_limit(pieces: Iterator[bytes]) -> Iterator[bytes]:

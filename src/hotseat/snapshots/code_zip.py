@@ -3,18 +3,20 @@
 import os
 import stat
 import zipfile
+from collections.abc import Callable
 from typing import IO, Any, cast
 
 from hotseat.model.text import quoted
 from hotseat.snapshots import code_tree
 from hotseat.snapshots.code_tree import Tree, refusal
 
+_Check = Callable[[int], None]
+
 _LISTED_ENTRY = b"PK\x01\x02"
 
 
 def unpack_zip(file: IO[bytes], tree: Tree) -> None:
-    with zipfile.ZipFile(cast(IO[bytes], watched := _Watched(file))) as archive:
-        watched.is_listing = False
+    with open_zip(file, code_tree.check_path_bytes, code_tree.check_entries) as archive:
         for member in archive.infolist():
             name, mode = zip_name(member), member.external_attr >> 16
             if member.flag_bits & 0x1:
@@ -35,6 +37,14 @@ def unpack_zip(file: IO[bytes], tree: Tree) -> None:
                     tree.file(name, code_tree.pieces_of(source), mode)
 
 
+def open_zip(file: IO[bytes], check_bytes: _Check, check_entries: _Check) -> zipfile.ZipFile:
+    """The checks are given the size of its list of entries, before that is built."""
+    watched = _Watched(file, check_bytes, check_entries)
+    archive = zipfile.ZipFile(cast(IO[bytes], watched))
+    watched.is_listing = False
+    return archive
+
+
 def zip_name(member: zipfile.ZipInfo) -> str:
     name = member.filename
     # Some Windows tools separate folders with backslashes.
@@ -52,9 +62,11 @@ def zip_name(member: zipfile.ZipInfo) -> str:
 class _Watched:
     """`zipfile` reads the list of entries in one piece, and builds all of it before giving any."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], check_bytes: _Check, check_entries: _Check) -> None:
         self.is_listing = True
         self._file = file
+        self._check_bytes = check_bytes
+        self._check_entries = check_entries
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
@@ -62,7 +74,7 @@ class _Watched:
     def read(self, size: int = -1) -> bytes:
         if not self.is_listing:
             return self._file.read(size)
-        code_tree.check_path_bytes(size)
+        self._check_bytes(size)
         data = self._file.read(size)
-        code_tree.check_entries(data.count(_LISTED_ENTRY))
+        self._check_entries(data.count(_LISTED_ENTRY))
         return data

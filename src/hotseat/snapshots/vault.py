@@ -11,7 +11,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from hotseat.model.errors import HotseatError
+from hotseat.model.errors import HotseatError, is_transient
 from hotseat.model.keys import SeatKey
 from hotseat.reconcile.tasks import Tasks
 from hotseat.snapshots.docker_config import helper_for, login_for
@@ -200,7 +200,7 @@ class Vault:
 
 
 def _unavailable(message: str, cause: HotseatError) -> SnapshotUnavailable:
-    return (BackendAway if getattr(cause, "transient", False) else SnapshotUnavailable)(message)
+    return (BackendAway if is_transient(cause) else SnapshotUnavailable)(message)
 
 
 def _store_at(site: Path | RegistrySite) -> SnapshotStore:
