@@ -1,6 +1,7 @@
-"""Rewrites the generated part of the reference pages: `.venv/bin/python docs/generate.py`."""
+"""Rewrites the reference tables and the benchmarks' chart: `.venv/bin/python docs/generate.py`."""
 
 import json
+import runpy
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -151,7 +152,9 @@ def pages() -> dict[Path, str]:
     for name, generate in parts.items():
         path = Path(__file__).with_name(name)
         found[path] = "\n".join([path.read_text().partition(MARK)[0] + MARK, *generate()])
-    return found
+    figures = Path(__file__).with_name("benchmarks.md")
+    chart = runpy.run_path(str(figures.with_name("chart.py")))["chart"]
+    return found | {figures.with_suffix(".svg"): chart(figures.read_text())}
 
 
 if __name__ == "__main__":
