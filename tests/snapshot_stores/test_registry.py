@@ -12,8 +12,9 @@ from harness.registry_tokens import token_registry
 from harness.snapshot_stores import RegistryPlace, content, history, save
 from hotseat.model.values import from_json, to_json
 from hotseat.snapshots import credential_helper
+from hotseat.snapshots.oci import digest_of
 from hotseat.snapshots.sleepers import sleepers
-from hotseat.snapshots.stores.protocol import SnapshotUnavailable
+from hotseat.snapshots.stores.protocol import SnapshotCorrupt, SnapshotUnavailable
 from hotseat.snapshots.stores.registry import RegistryStore
 from hotseat.wire.agent_calls import StoreAccess
 
@@ -123,6 +124,44 @@ async def test_a_write_that_was_given_up_on_cannot_replace_a_later_one(remote):
         await save(seat, 1, b"confirmed")
         assert delayed[0].relayed().status == 201
         assert await content(seat) == b"confirmed"
+
+
+def stored_file(place, digest):
+    name = digest.removeprefix("sha256:")
+    return place.registry.folder / "data/docker/registry/v2/blobs/sha256" / name[:2] / name / "data"
+
+
+async def test_what_a_full_disk_left_of_a_manifest_is_never_tagged(remote):
+    def fill_disk(call):
+        if call.method == "PUT" and call.target.endswith("/1-2"):
+            (file := stored_file(remote, digest_of(call.body))).parent.mkdir(parents=True)
+            file.touch()
+            front.fault = lambda call: None
+            return Reply(500)
+        return None
+
+    with relay(remote.registry.port) as front:
+        seat = await remote.history(via=front)
+        await save(seat, 1, b"confirmed")
+        front.fault = fill_disk
+        with pytest.raises(SnapshotUnavailable, match="only a part of the manifest"):
+            await save(seat, 1, b"refused")
+
+        assert await content(seat) == b"confirmed"
+
+
+async def test_a_manifest_that_the_registry_cannot_read_is_corrupt_and_can_be_left_behind(remote):
+    seat = await remote.history()
+    older = await save(seat, 1, b"older")
+    stored_file(remote, (await save(seat, 1, b"damaged")).digest).write_bytes(b"")
+
+    with pytest.raises(SnapshotCorrupt, match="restore an older snapshot"):
+        await seat.latest()
+    await seat.restore(older.tag)
+    assert await content(seat) == b"older"
+    assert await seat.prune(keep=1)
+    await seat.delete()
+    assert await seat.latest() is None
 
 
 async def test_a_write_that_is_acknowledged_and_dropped_is_not_confirmed(remote):

@@ -26,6 +26,7 @@ from hotseat.snapshots.oci import (
 )
 from hotseat.snapshots.registry_transport import (
     AccessDenied,
+    Damaged as Damaged,
     Logins,
     RegistryError,
     Retries,
@@ -50,10 +51,6 @@ _TAGS_PER_PAGE = 1000
 _MAX_TAG_PAGES = 1000
 # Some registries ignore the size of a page, and send all tags at once.
 _MAX_TAG_PAGE_BYTES = 64 * 1024 * 1024
-
-
-class Damaged(RegistryError):
-    """What a registry sent does not match its digest, or a blob is missing."""
 
 
 class DeletionRefused(RegistryError):
@@ -117,7 +114,7 @@ class Registry:
         return await _retrying(attempt)
 
     async def manifest_digest(self, repository: str, tag: str) -> str | None:
-        """What the registry says that a tag names, unverified."""
+        """What the registry says that a tag names, unverified. None also if it cannot say."""
 
         async def attempt() -> str | None:
             path, headers = f"/v2/{repository}/manifests/{tag}", {"Accept": _ACCEPT}
@@ -128,7 +125,9 @@ class Registry:
             named = response.headers.get("Docker-Content-Digest", "")
             return named if re.fullmatch(DIGEST_PATTERN, named) else digest_of(body)
 
-        return await _retrying(attempt)
+        with contextlib.suppress(Damaged):
+            return await _retrying(attempt)
+        return None
 
     async def put_artifact(
         self,
@@ -149,11 +148,21 @@ class Registry:
         return await self.put_manifest(repository, tag, body)
 
     async def put_manifest(self, repository: str, tag: str, body: bytes) -> str:
-        async def attempt() -> str:
-            path, headers = f"/v2/{repository}/manifests/{tag}", {"Content-Type": MANIFEST_TYPE}
+        digest, tried = digest_of(body), False
+
+        async def put(name: str) -> str:
+            path, headers = f"/v2/{repository}/manifests/{name}", {"Content-Type": MANIFEST_TYPE}
             request = self._transport.request("PUT", path, _push(repository), headers, body)
             async with request as response:
-                return await self._confirmed(response, digest_of(body))
+                return await self._confirmed(response, digest)
+
+        async def attempt() -> str:
+            nonlocal tried
+            if tried:
+                # Distribution would tag what a full disk or a crash has left of the first try.
+                await self.manifest_bytes(repository, await put(digest))
+            tried = True
+            return await put(tag)
 
         return await _retrying(attempt)
 

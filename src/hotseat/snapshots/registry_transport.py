@@ -54,6 +54,10 @@ class AccessDenied(RegistryError):
     """A registry wants other credentials."""
 
 
+class Damaged(RegistryError):
+    """What a registry has or sent does not match its digest, or a blob is missing."""
+
+
 class Unavailable(RegistryError):
     """A fault that may pass. Before `expected_by`, the registry may just be restarting."""
 
@@ -91,6 +95,7 @@ class _Token(msgspec.Struct):
 
 class _Error(msgspec.Struct):
     message: str = ""
+    detail: object = None
 
 
 class _Errors(msgspec.Struct):
@@ -158,11 +163,16 @@ class Transport:
 
     async def refusal(self, response: aiohttp.ClientResponse) -> str:
         """An unexpected answer in words."""
-        said = ""
-        with contextlib.suppress(ValueError, IndexError, RegistryError):
+        return self._in_words(response, await self._error_in(response))
+
+    async def _error_in(self, response: aiohttp.ClientResponse) -> _Error:
+        with contextlib.suppress(ValueError, IndexError, RecursionError, RegistryError):
             body = await self.read(response, _MAX_SMALL_BODY_BYTES)
-            said = msgspec.json.decode(body, type=_Errors).errors[0].message
-        reason = f" ({visible(shortened(said))})" if said else ""
+            return msgspec.json.decode(body, type=_Errors).errors[0]
+        return _Error()
+
+    def _in_words(self, response: aiohttp.ClientResponse, error: _Error) -> str:
+        reason = f" ({visible(shortened(error.message))})" if error.message else ""
         return f"{self.name} answered {response.status}{reason}"
 
     async def read(self, response: aiohttp.ClientResponse, limit_bytes: int) -> bytes:
@@ -286,7 +296,11 @@ class Transport:
 
     async def _check(self, response: aiohttp.ClientResponse) -> None:
         if response.status in _PASSING:
-            raise Unavailable(await self.refusal(response), _retry_after(response))
+            error = await self._error_in(response)
+            # Go's error for JSON that is cut short, as Distribution passes it on.
+            if isinstance(error.detail, dict) and error.detail.keys() == {"Offset"}:
+                raise Damaged(f"{self.name} has only a part of the manifest")
+            raise Unavailable(self._in_words(response, error), _retry_after(response))
         if response.status in (401, 403):
             raise self._denied(await self.refusal(response))
 
