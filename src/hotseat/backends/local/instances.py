@@ -60,6 +60,7 @@ class LocalInstances:
         self._logs = Logs(folder.logs)
         self._cache: Cache[Key, Instance] = Cache()
         self._processes: dict[Key, Process] = {}
+        self._sessions: set[int] = set()  # of those that live
         self._lives: dict[Key, asyncio.Task[None]] = {}
         self._launchers = Launchers(folder, self._logs)
         self._gates = Gates(ports, self._logs.unclaimed_path(Key("hotseat", "gates.parent")))
@@ -266,7 +267,7 @@ class LocalInstances:
         return self._logs.read(function, tenant, follow=follow)
 
     def _family(self, instance: Instance) -> Family:
-        return Family(self.folder_of(instance), self._processes.get(instance.key))
+        return Family(self.folder_of(instance), self._processes.get(instance.key), self._sessions)
 
     def _move(self, key: Key, source: Phase, target: Phase, **changes: Claim) -> Instance:
         current = self._cache.get(key)
@@ -337,7 +338,11 @@ class LocalInstances:
 
     async def _await_end(self, instance: Instance, status: ExitStatus | None) -> None:
         process = self._processes[instance.key]
-        await process.wait()
+        self._sessions.add(process.pid)
+        try:
+            await process.wait()
+        finally:
+            self._sessions.discard(process.pid)
         if not process.stopping:
             process.kill_group()
         if status is not None:

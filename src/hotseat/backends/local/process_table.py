@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import psutil
@@ -40,8 +40,10 @@ class Entry(NamedTuple):
 
 
 class ProcessTable:
-    def __init__(self) -> None:
-        entries = _from_proc() if sys.platform == "linux" else _from_psutil()
+    """`passes_over(pid, session)` may spare the reading of a process."""
+
+    def __init__(self, passes_over: Callable[[int, int], bool] | None = None) -> None:
+        entries = _from_proc(passes_over) if sys.platform == "linux" else _from_psutil()
         self.by_pid = {entry.identity.pid: entry for entry in entries}
         self._below: dict[int, list[Entry]] = {}
         for entry in self.by_pid.values():
@@ -73,11 +75,12 @@ def proportional_bytes(entry: Entry) -> int:
     return entry.resident_bytes
 
 
-def _from_proc() -> Iterator[Entry]:
+def _from_proc(passes_over: Callable[[int, int], bool] | None) -> Iterator[Entry]:
     for name in filter(str.isdecimal, os.listdir("/proc")):
         try:
             # Kernel threads, which on a small machine are most. Every instance has a session.
-            if os.getsid(int(name)) == 0:
+            session = os.getsid(pid := int(name))
+            if session == 0 or (passes_over and passes_over(pid, session)):
                 continue
             descriptor = os.open(f"/proc/{name}/stat", os.O_RDONLY)
             try:
@@ -87,7 +90,7 @@ def _from_proc() -> Iterator[Entry]:
         except (FileNotFoundError, ProcessLookupError, PermissionError):
             continue
         yield Entry(
-            identity=Identity(int(name), int(fields[19]) / _TICKS_PER_SECOND),
+            identity=Identity(pid, int(fields[19]) / _TICKS_PER_SECOND),
             parent=int(fields[1]),
             session=int(fields[3]),
             # A process whose first thread has ended shows as a zombie while the others run.
