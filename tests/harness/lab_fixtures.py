@@ -1,4 +1,6 @@
-"""The labs as fixtures. Each starts when a test first asks for it, and lasts for the process."""
+"""The labs as fixtures. Each starts when a test first asks for it, and goes after its last user."""
+
+import os
 
 import pytest
 
@@ -30,10 +32,27 @@ def node_lab():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under `--dist loadgroup`, a file stays on one worker, and so do all users of the node."""
+    """Under `--dist loadgroup`, a file stays on one worker, and so do all users of a lab."""
     for item in items:
-        labs = {"api_lab", "node_lab"}.intersection(item.fixturenames)
-        group = "node" if "node_lab" in labs else f"{item.path.parent.name}.{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(group))
-        if labs:
+        lab = _lab_of(item)
+        item.add_marker(pytest.mark.xdist_group(lab or f"{item.path.parent.name}.{item.path.stem}"))
+        if lab:
             item.add_marker(pytest.mark.timeout(_TIMEOUT_SECONDS))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item, nextitem):
+    """An idle lab takes a tenth of a core. With no next test, pytest ends every fixture."""
+    if (
+        "PYTEST_XDIST_WORKER" in os.environ
+        and nextitem
+        and _lab_of(item) not in (None, _lab_of(nextitem))
+    ):
+        return item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+    return None
+
+
+def _lab_of(item):
+    if item.path.parent.name == "contract" and "kubernetes" in item.name:
+        return "api_lab"  # It asks for the fixture only as it runs.
+    return next((lab for lab in ("node_lab", "api_lab") if lab in item.fixturenames), None)

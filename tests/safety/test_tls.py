@@ -144,6 +144,10 @@ def test_a_renewal_that_could_not_be_opened_at_first_is_taken_up(tmp_path, monke
     until(is_renewed)
 
 
+def test_the_commands_for_sandboxes_know_the_state_folders_certificate(server):
+    assert '"tenant": "acme"' in server.cli("cp", "guarded", "-t", "acme", ":any", "-").stdout
+
+
 def test_commands_the_sdk_and_up_itself_know_the_state_folders_certificate(server):
     assert '"tenant": "acme"' in server.cli("invoke", "guarded", "--tenant", "acme").stdout
     with hotseat.Client(state_dir=server.state) as client:
@@ -152,10 +156,6 @@ def test_commands_the_sdk_and_up_itself_know_the_state_folders_certificate(serve
     manifest = server.folder / "hotseat.yaml"
     manifest.write_text(manifest.read_text().replace("name: guarded", "name: renamed"))
     until(lambda: server.api("GET", "/api/v1/functions/default/guarded").status == 404)
-
-
-def test_the_commands_for_sandboxes_know_the_state_folders_certificate(server):
-    assert '"tenant": "acme"' in server.cli("cp", "guarded", "-t", "acme", ":any", "-").stdout
 
 
 def test_completion_believes_the_authority_that_is_named(named, authority, tmp_path):
