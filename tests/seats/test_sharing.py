@@ -57,6 +57,21 @@ def test_a_newcomer_waits_for_one_request_of_a_flood_and_not_for_its_queue(up, t
             assert connection.recv(12) == b"HTTP/1.1 200"
 
 
+def test_a_seat_at_rest_does_not_give_up_its_instance_to_its_own_growth(up):
+    hungry = function(scale={"targetMemory": "1Mi", "max": 2})
+    server = up(pool(warm={"min": 1}, maxInstances=1), hungry)
+
+    def claims_waiting():
+        return server.items("pool-loads")[0]["waiting"]
+
+    instance = server.call(tenant="large").instance
+    until(lambda: server.call(tenant="large") and claims_waiting())
+    until(lambda: not claims_waiting(), 60)
+
+    assert "Evicted" not in server.reasons()
+    assert server.call(tenant="large").instance == instance
+
+
 def test_two_floods_come_to_share_a_pool_equally(up):
     server = up(pool(maxInstances=4), function(concurrency=1, code={"inline": SLOW}))
 

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from hotseat.model.instances import Instance
 from hotseat.model.keys import SeatKey
 from hotseat.model.seat_terms import SeatTerms
@@ -18,7 +20,7 @@ class Loads:
     """Holds no sum, only each linked router's own word, which goes when its link does."""
 
     def __init__(self, me: str) -> None:
-        self.on_load: list[Callable[[SeatLoad], None]] = []
+        self.on_load: list[Callable[[SeatLoad, bool], None]] = []  # with whether it is news
         self._me = me
         self._reported = asyncio.Event()
         self._seats: dict[SeatKey, dict[_Source, Relayed]] = {}
@@ -26,13 +28,15 @@ class Loads:
 
     def put(self, home: str, relayed: Relayed) -> None:
         load, source = relayed.load, (relayed.router, home)
+        before = self._seats.get(load.key, {}).get(source)
+        is_news = not (before and _repeats(relayed, before)) or (load.key, source) in self._refused
         self._refused.discard((load.key, source))
         if load.queued or load.running:
             self._seats.setdefault(load.key, {})[source] = relayed
         elif self._seats.get(load.key, {}).pop(source, None) and not self._seats[load.key]:
             del self._seats[load.key]
         for listener in self.on_load:
-            listener(load)
+            listener(load, is_news)
         self._reported.set()
 
     async def next_report(self) -> None:
@@ -94,6 +98,12 @@ class Loads:
 
     def _of(self, seat: SeatKey) -> Iterable[Relayed]:
         return self._seats.get(seat, {}).values()
+
+
+def _repeats(new: Relayed, old: Relayed) -> bool:
+    return new.server == old.server and old.load == replace(
+        new.load, idle_seconds=old.load.idle_seconds
+    )
 
 
 def ended(load: SeatLoad) -> SeatLoad:

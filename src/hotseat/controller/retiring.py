@@ -63,7 +63,7 @@ class Retirer:
             for instance in self._world.of_function[old.key]:
                 self._orphans_drain_seconds[instance.key] = old.spec.drain_timeout.seconds
 
-    def _load_changed(self, load: SeatLoad) -> None:
+    def _load_changed(self, load: SeatLoad, is_news: bool) -> None:
         for instance in self._world.of_seat[load.key]:
             if instance.key in self._out_of_view and instance.name not in load.running:
                 self._queue.add(instance.key)

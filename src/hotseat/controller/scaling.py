@@ -15,7 +15,7 @@ from hotseat.controller.world import World
 from hotseat.decisions import scaling, versions
 from hotseat.decisions.peaks import Peaks
 from hotseat.decisions.scaling import Load
-from hotseat.decisions.sharing import SPARE
+from hotseat.decisions.sharing import IDLE_SECONDS_FOR_GROWTH, SPARE
 from hotseat.decisions.versions import Option
 from hotseat.model.functions import Function
 from hotseat.model.instances import Instance
@@ -23,14 +23,19 @@ from hotseat.wire.gossip import Settle
 
 # Routers report a peak at once and its end a second later, so a need lasts at least so long.
 _NEED_SECONDS = 1.5
+_RESTING_SECONDS = IDLE_SECONDS_FOR_GROWTH / 2
 
 
 class Size(NamedTuple):
-    """A seat claims up to what it `needs` now, and gives up only what it no longer `keeps`."""
+    """A seat claims up to what it `needs` now, and gives up only what it no longer `keeps`.
+
+    One that is `resting` takes no place from any seat, since that seat might be itself.
+    """
 
     needs: int
     keeps: int
     inputs: str = ""
+    resting: bool = False
 
 
 class Scaler:
@@ -72,7 +77,8 @@ class Scaler:
         if wish.instances == needs:
             seat.scaled_on = wish.inputs
         most = spec.scale.max
-        return Size(min(needs, most), max(min(keeps, most), spec.scale.min), wish.inputs)
+        resting = not loads.busy(seat.key) and now - seat.used_at >= _RESTING_SECONDS
+        return Size(min(needs, most), max(min(keeps, most), spec.scale.min), wish.inputs, resting)
 
     def grow(
         self, seat: SeatState, function: Function, options: Sequence[Option], size: Size
@@ -96,7 +102,7 @@ class Scaler:
         )
         attempts = [Attempt(seat.key, option, rank=r) for r in range(have, have + due)]
         for attempt in attempts:
-            if attempt.rank >= size.needs:
+            if attempt.rank >= size.needs or size.resting:
                 attempt.rank = SPARE
                 if self._pools.full(attempt.pool):
                     self._book.queue.add_after(seat.key, RETRY_SECONDS)

@@ -117,7 +117,7 @@ class Seats:
         if old and old.spec.idle_timeout == AUTO and not (new and new.spec.idle_timeout == AUTO):
             self.book.habits.forget_all(old.key)
 
-    def _load_changed(self, load: SeatLoad) -> None:
+    def _load_changed(self, load: SeatLoad, is_news: bool) -> None:
         seat = self.book.open(load.key) if load.queued else self.book.get(load.key)
         idle_seconds = 0 if load.queued or load.running else load.idle_seconds
         if idle_seconds is not None:
@@ -137,6 +137,8 @@ class Seats:
                 self.book.check(seat, self._stopper.probe(seat, load.unreachable))
             if load.stuck:
                 self.book.check(seat, self._stopper.unstick(seat, load.stuck))
+        if load.queued and not is_news:
+            return  # A full pool asks for all loads often, and one that waits has its timer.
         serving = self._world.serving(seat.key)
         if load.queued or seat.wishes or not serving or any(map(self.book.recall_of, serving)):
             self.book.queue.add(seat.key)
@@ -256,7 +258,8 @@ class Seats:
         if 0 < idle_in < math.inf:
             self.book.queue.add_after(seat.key, idle_in)
         waiting = (self.book.is_wanted(seat) or seat.restarting) and not stock.serving
-        needs = max(size.needs if size else 0, waiting)
+        resting = size is not None and size.resting
+        needs = max(size.needs if size and not resting else 0, waiting)
         attempts = [attempt for attempt in seat.attempts if not attempt.ticket]
         attempts.sort(key=lambda attempt: (attempt.waits, attempt.rank))
         place = stock.serving + stock.on_their_way - sum(attempt.waits for attempt in attempts)
@@ -264,8 +267,10 @@ class Seats:
             needed = attempt.waits and place < needs
             past_its_size = attempt.rank < SPARE and size is not None and place >= size.keeps
             unwanted = idle_in <= 0 or size is None or past_its_size
-            # One that has moved up the pool's line begins anew.
-            if (needed and attempt.rank > place) or self._starter.is_in_vain(
+            # One whose place in the pool's line has changed begins anew.
+            moved_up = needed and attempt.rank > place
+            moved_down = resting and attempt.waits and 0 < attempt.rank < SPARE
+            if (moved_up or moved_down) or self._starter.is_in_vain(
                 attempt, options, waiting=needed or not attempt.waits, idle=unwanted
             ):
                 attempt.cancel()
