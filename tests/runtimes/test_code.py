@@ -159,6 +159,12 @@ def test_a_write_into_the_code_reaches_no_other_tenant(evaluate, name):
     assert evaluate(state, "earlier", name) == ["original", False]
 
 
+def test_a_first_request_waits_for_no_bytecode_to_be_written(evaluate):
+    assert "__pycache__" not in evaluate(
+        "os.listdir(os.environ['HOTSEAT_CODE'])", "uncached", "small"
+    )
+
+
 def test_large_code_arrives_compiled_with_bytecode_that_python_accepts(server, evaluate):
     until(lambda: len(list(server.state.glob("code/unpacked/*/*/*/parts/__pycache__"))) >= 3)
     inode = f"os.stat('parts/__pycache__/part7.{sys.implementation.cache_tag}.pyc').st_ino"

@@ -20,7 +20,8 @@ from hotseat.model.values import now
 Waiter = asyncio.Future[Instance]
 
 # Warming a pool with `memorySnapshots` takes as much of the processor as a restore does.
-_RESTORING_SECONDS = 2
+_RESTORING_MEMORY_SECONDS = 2
+_RESTORING_FILES_SECONDS = 0.1
 # Two controllers that both own a pool each stop what the other starts, as fast as they can.
 _MOST_CUT_SHORT = 16
 _CUT_SHORT_SECONDS = 2
@@ -114,12 +115,12 @@ class Supply:
         )
 
     def restoring_for(self) -> float:
-        """Seconds for which a refill gives way to a claim that may be restoring memory."""
-        if not self.current.spec.memory_snapshots:
-            return 0
+        """Seconds for which a refill gives way to a claim that may be restoring state."""
+        memory = self.current.spec.memory_snapshots
         claimed = self.world.in_phase[self.key, Phase.CLAIMED]
-        ages = ((now() - instance.since).total_seconds() for instance in claimed)
-        return _RESTORING_SECONDS - max(ages, default=math.inf)
+        ages = ((now() - i.since).total_seconds() for i in claimed if memory or i.epoch)
+        longest = _RESTORING_MEMORY_SECONDS if memory else _RESTORING_FILES_SECONDS
+        return longest - max(ages, default=math.inf)
 
     def pause(self, version: PoolVersion) -> float:
         """Seconds until this version may be started again."""

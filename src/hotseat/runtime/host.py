@@ -21,7 +21,12 @@ from hotseat.runtime import flask_folder
 from hotseat.runtime.asgi import App, Receive, Scope, Send
 from hotseat.runtime.fork_parent import set_env
 from hotseat.runtime.gate import Gate
-from hotseat.runtime.loading import NotAnApplication, load_app, print_import_failure
+from hotseat.runtime.loading import (
+    NotAnApplication,
+    load_app,
+    print_import_failure,
+    write_no_bytecode_into,
+)
 from hotseat.wire import control
 from hotseat.wire.control import CLAIM_HEADER, Answer, Assignment
 from hotseat.wire.memory import Reassignment
@@ -258,6 +263,7 @@ def _load(assignment: Assignment, controller: socket.socket) -> App:
     if "TZ" in assignment["env"]:
         time.tzset()
     sys.path[:0] = assignment["python_path"]
+    write_no_bytecode_into(assignment["python_path"][0])
     if assignment.get("stateful"):
         flask_folder.move_to_workspace()
     try:

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import sys
 import traceback
+from importlib import machinery
 from typing import Any, cast
 
 from hotseat.runtime.asgi import App
@@ -13,6 +14,27 @@ from hotseat.runtime.wsgi import from_wsgi
 
 class NotAnApplication(Exception):
     """The handler names nothing that can be served. The message is fit for a caller's eyes."""
+
+
+class _SourceLoader(machinery.SourceFileLoader):
+    def set_data(self, path: str, data: Any, *, _mode: int = 0) -> None:
+        pass
+
+
+def write_no_bytecode_into(folder: str) -> None:
+    """An instance's copy of its code goes with it, and a first request would wait for the write."""
+
+    def finder(path: str) -> Any:
+        if not f"{path}/".startswith(f"{folder}/"):
+            raise ImportError
+        return usual(path)
+
+    usual = machinery.FileFinder.path_hook(
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_SourceLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+    sys.path_hooks.insert(0, finder)
 
 
 def load_app(handler: str) -> App:
