@@ -46,7 +46,11 @@ class Up:
         return routers[0]
 
     def instances(self, phase: str) -> list[dict[str, Any]]:
-        items = self.read(f"instances?limit={_PAGE}")["items"]
+        page = self.read(first := f"instances?limit={_PAGE}")
+        items = page["items"]
+        while cursor := page.get("cursor"):
+            page = self.read(f"{first}&cursor={cursor}")
+            items += page["items"]
         return [item for item in items if item["phase"] == phase]
 
     def read(self, path: str) -> Any:

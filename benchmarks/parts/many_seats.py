@@ -6,7 +6,7 @@ grows with either shows.
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from benchmarks import proxies, tenfold
@@ -39,9 +39,11 @@ def measure(run: Run) -> list[Figure]:
             for process in side.up.controller.children(recursive=True):
                 pin(process, split_cores()[0 if process == router else 1])
         few, every = _warm_us(run, sides, sizes.small), _warm_us(run, sides, None)
+        control = _nginx_us(run, sides)
     return [
         sizes.figure(f"CPU per request, {sizes.small} of them busy", "µs", few, MAX_COST),
         sizes.figure("CPU per request, all of them busy", "µs", every, MAX_COST),
+        sizes.figure("the same through nginx", "µs", control),
         *tenfold.start_figures(sizes, "a claim", claims),
         sizes.figure("idle CPU each second", "ms", idle),
         sizes.figure("controller's growth", "MiB", (s.controller_mib for s in sides), MAX_MEMORY),
@@ -77,3 +79,19 @@ def _warm_us(run: Run, sides: list[_Side], busy: int | None) -> list[float]:
         return tenfold.request_cpu_us(run, side.up.port, side.targets[:busy], charged)
 
     return [median(its) for its in in_turn(sides, 1 if run.quick else 7, sample)]
+
+
+def _nginx_us(run: Run, sides: list[_Side]) -> list[float]:
+    """What spreading the same load over more instances costs any proxy."""
+
+    def sample(pair: tuple[proxies.Proxy, list[str]], _: int) -> float:
+        return tenfold.request_cpu_us(run, pair[0].port, pair[1], [pair[0].worker])
+
+    with contextlib.ExitStack() as stack:
+        pairs = []
+        for side in sides:
+            instances = side.up.instances("Serving")[: len(side.targets)]
+            addresses = {proxies.tenant(n): each["address"] for n, each in enumerate(instances)}
+            nginx = proxies.nginx(replace(run, folder=side.up.folder), addresses, "4k")
+            pairs.append((stack.enter_context(nginx), list(addresses)))
+        return [median(its) for its in in_turn(pairs, 1 if run.quick else 7, sample)]
