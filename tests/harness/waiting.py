@@ -4,11 +4,12 @@ import psutil
 
 
 def until(condition, seconds=30):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    """The first true value of `condition()`. A long wait asks less often, to spare the cores."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still {value!r} after {seconds} s"
+        time.sleep(min(max(0.02, waited / 20), 0.1))
     return value
 
 
