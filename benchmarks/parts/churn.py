@@ -1,7 +1,7 @@
 """Tenants that come once and never return: nothing may keep growing.
 
-Recent events, logs and scaling decisions are kept up to a bound, so the end is held against the
-half-way point. Each reading is taken once all tenants have left.
+Recent events and logs are kept up to a bound, so the end is held against the half-way point.
+Each reading is taken once all tenants have left.
 """
 
 import itertools

@@ -1,15 +1,18 @@
 """A new sandbox's first command through the SDK, against running it here and claiming once."""
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from statistics import median
+from unittest.mock import patch
 
 import hotseat
 from benchmarks.errors import CannotMeasure
 from benchmarks.figures import Figure, Run
 from benchmarks.up import Up, hotseat_up
+from harness.jails import jail_env
 
 _WARM = 2
 _FUNCTION = {"state": "workspace"}
@@ -20,7 +23,8 @@ _COMMANDS = {
 
 
 def measure(run: Run) -> list[Figure]:
-    with hotseat_up(run.folder, {"runtime": "sandbox", "warm": {"min": _WARM}}, _FUNCTION) as up:
+    pool = {"runtime": "sandbox", "warm": {"min": _WARM}}
+    with patch.dict(os.environ, jail_env()), hotseat_up(run.folder, pool, _FUNCTION) as up:
         up.await_warm(_WARM)
         with hotseat.Client(state_dir=run.folder / ".hotseat", namespace="default") as client:
             rounds = 3 if run.quick else 25

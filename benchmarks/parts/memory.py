@@ -13,6 +13,7 @@ from benchmarks.calling import addressed, get
 from benchmarks.errors import CannotMeasure
 from benchmarks.figures import Figure, Run
 from benchmarks.up import Up, hotseat_up
+from harness.jails import jail_env
 
 _PROJECT = Path(__file__).parents[2]
 _MAX_RATIO = 1.5
@@ -37,7 +38,7 @@ def measure(run: Run) -> list[Figure]:
     if built.returncode:
         raise CannotMeasure(f"CRIU cannot be built: {built.stderr[-1000:]}")
     criu = built.stdout.strip()
-    path = os.pathsep.join((os.path.dirname(criu), os.environ["PATH"]))
+    path = os.pathsep.join((os.path.dirname(criu), jail_env()["PATH"]))
     pool = {"isolation": "bubblewrap", "memorySnapshots": True, "warm": {"min": 1}}
     function = {"code": {"inline": _APP}, "state": "memory"}
     rounds, figures = 2 if run.quick else 9, []
