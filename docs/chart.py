@@ -78,6 +78,7 @@ def chart(page: str) -> str:
         f"<title>{title}</title>\n<style>\n{_STYLE}\n</style>",
         f'<rect width="{_WIDTH}" height="{y}" class="ground"/>',
         _text(12, 22, f"{title}. Shorter is better.", "part"),
+        _text(12, _TOP - 14, f"Bars are cut off at {_LONGEST} times the target.", "note"),
         _text(limit, _TOP - 14, "target", "note", "middle"),
         *shapes,
         f'<line x1="{limit}" x2="{limit}" y1="{_TOP - 10}" y2="{y - 10}"/>',
