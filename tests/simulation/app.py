@@ -30,6 +30,9 @@ class App:
 
     def begin(self, transport, head):
         pod = self.pod
+        if not head.startswith(b"POST /"):
+            pod.world.fail(1, f"a call for another's gate reached {pod.name}")
+            return
         request = pod.world.requests[int(head.split(b" ")[1][1:])]
         self.requests += 1
         self.running[request] = transport

@@ -123,3 +123,12 @@ async def two_owners_of_a_pool(world):
     world.network.cut(16, *(replica.name for replica in world.controllers))
     await asyncio.sleep(12)
     await asyncio.gather(*(callers.send(world, seat_of("stateless", t)) for t in "abcdef"))
+
+
+@case(routers=2, kinds=["stateless"], tenants=["a"], hosted=False, warm=0, idle="40s")
+async def pod_gone_while_a_lost_router_is_awaited(world):
+    pod = await _served(world, seat_of(callers.BYSTANDER, "a"))
+    world.routers[0].process.kill()
+    pod.evict()
+    await pod.ended.wait()
+    assert (await _served(world, seat_of("stateless", "a"))).host == pod.host

@@ -80,8 +80,11 @@ class Retirer:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(max(self._drain_seconds(instance), _MIN_WAIT_SECONDS)):
                     await self._mesh.settle(Settle(seat=instance.seat, withdrawn=withdrawn))
+            current = self._world.instances.get(key)
+            if current is None or current.uid != instance.uid:
+                return  # It has gone meanwhile, and its address may be another's.
             self._out_of_view.add(key)
-            instance = self._world.instances.get(key, instance)
+            instance = current
         running = 0 if instance.ended else self._mesh.loads.running(instance)
         if (
             not running
