@@ -86,6 +86,23 @@ async def test_creations_whose_answers_are_lost_make_one_pod(lab, namespace, con
     ]
 
 
+async def test_a_pod_whose_answer_was_lost_leaves_its_name_to_no_other(connect, relay):
+    controller = await connect(relay.kubeconfig)
+
+    async def lose_the_answer(call):
+        if call.is_a("POST", "pods"):
+            call.hang_up()
+
+    relay.after = lose_the_answer
+    with pytest.raises(HotseatError):
+        await controller.create()
+    relay.after = None
+    [first] = await eventually(lambda: list(controller.instances.watch().values()))
+    await controller.instances.release(first)
+    await eventually(lambda: not controller.instances.watch())
+    assert (await controller.create()).name != first.name
+
+
 async def test_a_released_pod_drains_until_it_is_gone(namespace, connect, kubelet):
     one, other = await connect(), await connect()
     kubelet.switch(finishes=False)

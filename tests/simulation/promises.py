@@ -104,7 +104,7 @@ class Promises:
 
         async def won(instance, wanted):
             claimed = await claim(instance, wanted)
-            if self._winners.setdefault(instance.name, wanted) != wanted:
+            if self._winners.setdefault(instance.uid, wanted) != wanted:
                 self._fail(2, f"two claims on {instance.name} have won")
             return claimed
 

@@ -228,6 +228,9 @@ class KubernetesInstances:
         if new is None:
             assert old is not None
             self._cache.remove(old.key)
+            for names in self._unconfirmed.get(old.pool, {}).values():
+                if old.key.name in names:
+                    names.remove(old.key.name)
             return
         instance, before = as_instance(new), self._cache.get(new.key)
         if before is not None:
