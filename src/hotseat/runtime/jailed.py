@@ -22,6 +22,8 @@ _POLL_SECONDS = 0.01
 
 
 def run(setup: Setup, inmate: Inmate) -> None:
+    if os.getpid() != 1:  # It signals every process that it can see.
+        raise SystemExit("this jail has no process namespace of its own; check which bwrap runs")
     unbuffer_output()
     control = socket.socket(socket.AF_UNIX)
     control.bind(jail.CONTROL_ADDRESS)
