@@ -132,3 +132,13 @@ async def pod_gone_while_a_lost_router_is_awaited(world):
     pod.evict()
     await pod.ended.wait()
     assert (await _served(world, seat_of("stateless", "a"))).host == pod.host
+
+
+@case(controllers=3, kinds=["stateless"], tenants=["a"], warm=0)
+async def claims_in_line_at_several_controllers(world):
+    """A pod is started for each, and a later one that took it would add 2 s to the wait."""
+    world.promises.mood, world.pod_start_seconds, world.pod_least_start_seconds = "slow", 7, 7
+    async with asyncio.TaskGroup() as group:
+        for tenant in "abcdefgh":
+            group.create_task(callers.send(world, seat_of(callers.BYSTANDER, tenant)))
+            await asyncio.sleep(2)

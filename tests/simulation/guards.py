@@ -99,6 +99,11 @@ def side_by_side():
     _replace(Starter, "_start", in_turn)
 
 
+def one_line():
+    """Controllers do not tell each other how long their claims have waited."""
+    _replace(Mesh, "_tell_wanted_since", lambda *_: None)
+
+
 def lost_load():
     """What a router last reported outlives it."""
     _replace(mesh, "ended", lambda load: load)
@@ -108,6 +113,6 @@ GUARDS = {
     guard.__name__.replace("_", "-"): guard
     for guard in (
         *(reservation, claim_precondition, seat_lock, confirmed_snapshot),
-        *(slot_reservation, proof, fresh_report, kept_view, side_by_side, lost_load),
+        *(slot_reservation, proof, fresh_report, kept_view, side_by_side, one_line, lost_load),
     )
 }

@@ -60,7 +60,8 @@ class Pod:
 
     async def _start(self):
         world = self.world
-        await asyncio.sleep(world.dice.uniform(0.05, world.pod_start_seconds))
+        least, most = world.pod_least_start_seconds, world.pod_start_seconds
+        await asyncio.sleep(world.dice.uniform(least, most))
         if self._terminating:
             return
         self.host = world.take_address()

@@ -75,6 +75,7 @@ def test_a_guard_that_is_taken_away_is_missed(guard, finding):
         ("warm-request-without-a-controller", "kept-view", "promise 3: "),
         ("router-killed-under-a-request", "lost-load", "promise 4: "),
         ("first-request-beside-a-slow-start", "side-by-side", "promise 8: "),
+        ("claims-in-line-at-several-controllers", "one-line", "promise 8: "),
     ],
 )
 def test_a_case_holds_open_the_race_that_its_guard_is_for(case, guard, finding):

@@ -40,6 +40,7 @@ class World:
         self.pods = {}  # by name, also those that have gone
         self.numbers = itertools.count(1)
         self.pod_start_seconds = self.dice.choice((0.2, 1, 2))
+        self.pod_least_start_seconds = 0.05
         self.states = States(self)
         self.promises = Promises(self)
         self._addresses = {}  # whether each is taken

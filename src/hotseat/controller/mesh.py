@@ -49,6 +49,7 @@ class Mesh:
         self.routers = Routers(self._router_linked, self._router_reported, self._router_lost)
         self.roster = Roster(patience_seconds, self._roster_changed)
         self.wants: Board[int, int] = Board(self.shares.me, self._tell_wants)
+        self.wanted_since: Board[int, float] = Board(self.shares.me, self._tell_wanted_since)
         self.recalls: Board[str, str] = Board(self.shares.me, self._tell_recalls)
         self.on_reserved: list[Callable[[Key], None]] = []
         self.on_failure: list[Callable[[Failure], None]] = []
@@ -135,6 +136,9 @@ class Mesh:
     def _tell_wants(self, pool: Key, notice: dict[int, int]) -> None:
         self._peers.tell_all(lambda gossip: gossip.wants.append((pool, notice)))
 
+    def _tell_wanted_since(self, pool: Key, notice: dict[int, float]) -> None:
+        self._peers.tell_all(lambda gossip: gossip.wanted_since.append((pool, notice)))
+
     def _tell_recalls(self, pool: Key, notice: dict[str, str]) -> None:
         self._peers.tell_all(lambda gossip: gossip.recalls.append((pool, notice)))
 
@@ -195,6 +199,7 @@ class Mesh:
         peer.outbox.loads += self.loads.heard_by(me)
         peer.outbox.routers += [(router, Presence.LINKED) for router in self.roster.at(me)]
         peer.outbox.wants += self.wants.by(me)
+        peer.outbox.wanted_since += self.wanted_since.by(me)
         peer.outbox.recalls += self.recalls.by(me)
         self.shares.linked.add(peer.name)
         self.shares.changed()
@@ -225,6 +230,8 @@ class Mesh:
             self._answered(peer, number)
 
     def _take_notices(self, peer: Peer, gossip: Gossip) -> None:
+        for pool, times in gossip.wanted_since:
+            self.wanted_since.heard(peer.name, pool, times)
         for pool, by_rank in gossip.wants:
             self.wants.heard(peer.name, pool, by_rank)
         for pool, whys in gossip.recalls:
@@ -238,6 +245,7 @@ class Mesh:
         for relayed in self.loads.heard_by(peer.name):
             self.loads.put(peer.name, replace(relayed, load=ended(relayed.load)))
         self.wants.forget(peer.name)
+        self.wanted_since.forget(peer.name)
         self.recalls.forget(peer.name)
         for listener in self.on_peer_lost:
             listener(peer)

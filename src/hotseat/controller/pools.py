@@ -8,9 +8,10 @@ from time import monotonic
 
 from hotseat.controller.measures import ClaimCounts
 from hotseat.controller.mesh import Mesh
-from hotseat.controller.supply import Supply
+from hotseat.controller.supply import Line, Supply
 from hotseat.controller.warming import Warmer, reported_failure
 from hotseat.controller.world import World
+from hotseat.decisions.lines import Place, Standing, standing_of
 from hotseat.decisions.versions import pool_version
 from hotseat.model.errors import NoCapacity, StartFailed
 from hotseat.model.implied import is_implied
@@ -50,6 +51,7 @@ class Pools:
         self._world.instances.listen(self._instance_changed)
         self._mesh.on_reserved.append(self._reserved_elsewhere)
         self._mesh.wants.on_change.append(self._wants_changed)
+        self._mesh.wanted_since.on_change.append(self._wants_changed)
         self._mesh.shares.on_change.append(self._shares_changed)
 
     async def close(self) -> None:
@@ -122,11 +124,11 @@ class Pools:
         key, version, waiters = supply.key, supply.current, supply.waiters
         if waiters and not supply.full:
             candidates: Iterator[Instance] = iter(())
-            for_rank = None
+            for_standing = None
             while first := waiters.first():
                 rank, waiter = first
-                if rank != for_rank:
-                    candidates, for_rank = self._candidates(supply, rank), rank
+                if (standing := self._standing(supply, rank)) != for_standing:
+                    candidates, for_standing = self._candidates(supply, standing), standing
                 instance = next(candidates, None)
                 if instance is None:
                     break
@@ -138,14 +140,20 @@ class Pools:
         about_to_try = self._mesh.shares.owns(key) and supply.pause(version) <= 0
         if failure and not about_to_try and not supply.unclaimed(Phase.STARTING, version):
             _fail_waiters(supply, failure)
+        self._post(key, waiters)
+
+    def _post(self, key: Key, waiters: Line) -> None:
+        self._mesh.wanted_since.post(key, waiters.firsts())
         self._mesh.wants.post(key, waiters.counts())
 
-    def _candidates(self, supply: Supply, rank: int) -> Iterator[Instance]:
-        """Leaves enough for the claims of a lower rank that wait at other controllers."""
-        wants = dict(self._mesh.wants.at(supply.key))
-        wants.pop(self._mesh.shares.me, None)
-        ahead = sum(n for by_rank in wants.values() for r, n in by_rank.items() if r < rank)
-        rivals = [name for name, by_rank in wants.items() if min(by_rank) <= rank]
+    def _standing(self, supply: Supply, rank: int) -> Standing:
+        mesh, key = self._mesh, supply.key
+        place = Place(rank, supply.waiters.firsts()[rank], mesh.shares.me)
+        return standing_of(place, mesh.wants.at(key), mesh.wanted_since.at(key))
+
+    def _candidates(self, supply: Supply, standing: Standing) -> Iterator[Instance]:
+        """Leaves enough for the claims that are ahead at other controllers."""
+        ahead, rivals = standing
         spare = len(supply.unclaimed(Phase.WARM, supply.current)) - ahead if ahead else None
 
         def in_order() -> Iterator[Instance]:
@@ -196,7 +204,7 @@ class Pools:
     def _pool_changed(self, old: Pool | None, new: Pool | None) -> None:
         if old and (new is None or new.metadata.uid != old.metadata.uid):
             _fail_waiters(self._supplies.pop(old.key), StartFailed("it was deleted"))
-            self._mesh.wants.post(old.key, {})
+            self._post(old.key, Line())
         pool = new or old
         assert pool is not None
         if new is not None:

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from time import monotonic
+from time import monotonic, time
 
 from hotseat.controller.measures import ClaimCounts
 from hotseat.controller.world import World
@@ -31,7 +31,7 @@ class Line:
     """The claims that wait here: by rank, and within a rank in the order that they came."""
 
     def __init__(self) -> None:
-        self._ranks: dict[int, dict[Waiter, None]] = {}
+        self._ranks: dict[int, dict[Waiter, float]] = {}  # with when each came
 
     def __len__(self) -> int:
         return sum(map(len, self._ranks.values()))
@@ -39,8 +39,12 @@ class Line:
     def counts(self) -> dict[int, int]:
         return {rank: len(waiters) for rank, waiters in self._ranks.items()}
 
+    def firsts(self) -> dict[int, float]:
+        """When the first of each rank came, by the clock that controllers have in common."""
+        return {rank: next(iter(waiters.values())) for rank, waiters in self._ranks.items()}
+
     def join(self, rank: int, waiter: Waiter) -> None:
-        self._ranks.setdefault(rank, {})[waiter] = None
+        self._ranks.setdefault(rank, {})[waiter] = time()
 
     def leave(self, rank: int, waiter: Waiter) -> bool:
         """False if it was not in line."""

@@ -109,15 +109,17 @@ class Pulse(msgspec.Struct, frozen=True):
 
 
 class Gossip(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """`wants` counts the claims that wait for a pool, by rank. `recalls` names the instances that
-    a pool's owner wants back, each with why. `counts_you_out` is sent each second, and says that
-    the sender is in its ring and the receiver is not."""
+    """`wants` counts the claims that wait for a pool, by rank, and `wanted_since` has the Unix time
+    at which the first of each rank came. `recalls` names the instances that a pool's owner wants
+    back, each with why. `counts_you_out` is sent each second, and says that the sender is in its
+    ring and the receiver is not."""
 
     counts_you_out: bool | None = None
     routers: list[tuple[str, Presence]] = []
     loads: list[Relayed] = []
     reserved: list[Key] = []  # warm instances that the sender is about to claim; a hint
     wants: list[tuple[Key, dict[int, int]]] = []
+    wanted_since: list[tuple[Key, dict[int, float]]] = []
     recalls: list[tuple[Key, dict[str, str]]] = []
     refusals: list[Refusal] = []
     failures: list[Failure] = []
