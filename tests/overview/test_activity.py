@@ -55,11 +55,12 @@ def test_a_function_that_is_declared_again_counts_from_nothing(server):
     for _ in range(3):
         server.call(function="again")
     activity(server, "again", 3)
+    server.call(function="again")  # Its router has yet to report it.
     server.api("DELETE", "/api/v1/functions/default/again")
     until(lambda: server.call(function="again").status == 404)
-    server.apply(function("again"))
+    server.apply_now(function("again"))
 
-    server.call(function="again")
+    until(lambda: server.call(function="again").status != 404)
 
     assert activity(server, "again", 1)["recent"]["requests"] == 1
 

@@ -28,6 +28,7 @@ class _Router:
     first_version: int
     silent_seconds: int = 0
     tallies: dict[Key, Tally] = field(default_factory=dict)
+    removals: dict[Key, int] = field(default_factory=dict)  # that it has yet to see, by version
 
 
 class Routers:
@@ -154,6 +155,7 @@ class Routers:
             router.link.send(update)
             for key in update.removed_functions:
                 router.tallies.pop(key, None)
+                router.removals[key] = update.version
         self._wake_the_settled()
 
     def _wake_the_settled(self) -> None:
@@ -196,8 +198,9 @@ class Routers:
         router.last, router.silent_seconds = report, 0
         for load in report.loads:
             self._on_load(name, load)
+        router.removals = {key: at for key, at in router.removals.items() if at > report.seen}
         for key, total in report.tallies:
-            if key in self._functions.current:
+            if key in self._functions.current and key not in router.removals:
                 added, router.tallies[key] = total.since(router.tallies.get(key, NOTHING)), total
                 for listener in self.on_counted:
                     listener(key, added)

@@ -90,7 +90,10 @@ class Tallies:
         return changed
 
     def forget(self, function: Key) -> None:
+        """Call when it goes, and when it comes: a namesake's requests may have ended between."""
         self._told.pop(function, None)
+        if counts := self._counts.get(function):
+            counts.take()
 
     def begin_link(self) -> None:
         self._told.clear()

@@ -104,6 +104,8 @@ class Dispatcher:
             self.exposure.note(key, is_open=False)
             self.ledger.tallies.forget(key)
         for policy in update.functions:
+            if policy.key not in self._directory.policies:
+                self.ledger.tallies.forget(policy.key)
             self._directory.put(policy)
             self.exposure.note(policy.key, is_open=not policy.needs_token)
         named = []
