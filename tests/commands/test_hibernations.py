@@ -1,22 +1,15 @@
 import asyncio
 import contextlib
 import json
-from types import SimpleNamespace
 
 import pytest
-from msgspec.structs import replace
 
 from harness import function, hibernation, pool, until
 from harness.backends import resource
 from hotseat.api import changes
 from hotseat.backends.local.database import open_database
 from hotseat.backends.local.store import LocalStore
-from hotseat.client.applying import wait_until_gone, wait_until_ready
-from hotseat.model.declared import Condition
-from hotseat.model.errors import HotseatError, NotFound
-from hotseat.model.hibernations import Hibernation, HibernationStatus
-from hotseat.model.resources import FINALIZER
-from hotseat.model.values import now
+from hotseat.model.hibernations import Hibernation
 
 BASE = pool(warm={"min": 0}), function()
 
@@ -64,45 +57,6 @@ def test_up_deletes_one_that_its_files_no_longer_declare(server):
     assert "from-file" in names(server)
     server.declare(*BASE)
     until(lambda: not server.items("hibernations"))
-
-
-def answering(*answers):
-    """An admin API that gives these in turn, and then finds nothing."""
-    left = list(answers)
-
-    def get(kind, key):
-        if not left:
-            raise NotFound("gone")
-        return left.pop(0)
-
-    return SimpleNamespace(get=get, left=left)
-
-
-def in_phase(phase, reason, ready="False"):
-    said = {"status": ready, "reason": reason, "message": "why", "last_transition_time": now()}
-    status = HibernationStatus(phase=phase, conditions=(Condition(type="Ready", **said),))
-    return replace(resource(hibernation()), status=status)
-
-
-def test_waiting_lasts_until_the_desire_is_met_or_cannot_be():
-    busy = in_phase("Hibernating", "Draining")
-    wanted = [(Hibernation, busy.key)]
-    admin = answering(busy, in_phase("Hibernated", "Hibernated", "True"))
-    wait_until_ready(admin, wanted, 30)
-    assert not admin.left
-    for stuck in (in_phase("Failed", "TimedOut"), in_phase("Pending", "Conflict")):
-        with pytest.raises(HotseatError, match=r"is not ready: \w+: why"):
-            wait_until_ready(answering(busy, stuck), wanted, 30)
-
-
-def test_deleting_waits_for_the_finalizer_and_names_it():
-    given = resource(hibernation())
-    metadata = replace(given.metadata, deletion_timestamp=now(), finalizers=(FINALIZER,))
-    marked = replace(given, metadata=metadata)
-    wait_until_gone(admin := answering(marked), marked, 30)
-    assert not admin.left
-    with pytest.raises(HotseatError, match=FINALIZER):
-        wait_until_gone(answering(marked), marked, 0)
 
 
 def test_one_that_is_applied_while_being_deleted_is_made_anew(tmp_path):

@@ -14,7 +14,9 @@ def until(condition, seconds=30):
 
 
 def alive(pid):
+    """A process shows as a zombie once its first thread has ended. The others hold its sockets."""
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False

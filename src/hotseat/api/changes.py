@@ -70,6 +70,8 @@ async def apply(store: Store, resources: Sequence[Resource]) -> list[Applied]:
             namespace=given.key.namespace,
             name=given.key.name,
             outcome=_outcome(old, new),
+            uid=new.metadata.uid if new else "",
+            generation=new.metadata.generation if new else 0,
         )
         for given, old, new in zip(ordered, before, current(), strict=True)
     ]

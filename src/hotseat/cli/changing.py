@@ -10,7 +10,14 @@ from hotseat.cli.options import option
 from hotseat.cli.progress import working
 from hotseat.client import seats
 from hotseat.client.admin import Admin
-from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
+from hotseat.client.applying import Applier, with_source
+from hotseat.client.waiting import (
+    serving,
+    wait_until_gone,
+    wait_until_moved,
+    wait_until_ready,
+    written,
+)
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.functions import Function
 from hotseat.model.hibernations import Desire
@@ -62,11 +69,11 @@ def apply(server: Server, files: tuple[Path, ...], wait: bool, wait_timeout: Dur
     declared = [with_source(item, None) for item in _read(files)]
     applier = Applier([server.folder.root])
     applier.check(declared)
-    for applied in applier.apply(server.admin, declared):
+    outcomes = applier.apply(server.admin, declared)
+    for applied in outcomes:
         click.echo(applied)
     if wait:
-        wanted = [(type(item.resource), item.resource.key) for item in declared]
-        wait_until_ready(server.admin, wanted, wait_timeout.seconds)
+        wait_until_ready(server.admin, map(written, outcomes), wait_timeout.seconds)
 
 
 @click.command()
@@ -172,12 +179,10 @@ def restart(
 ) -> None:
     """Replace instances with new ones, failing no request."""
     key = parse_key(name, namespace)
-    server.admin.restart(BY_PLURAL[kind], key)
+    old = serving(server.admin, key) if wait and BY_PLURAL[kind] is Pool else set()
+    restarted = server.admin.restart(BY_PLURAL[kind], key)
     _say(BY_PLURAL[kind], key, "restarted")
     if wait:
-        wait_until_ready(server.admin, [(BY_PLURAL[kind], key)], wait_timeout.seconds)
+        wait_until_ready(server.admin, [written(restarted)], wait_timeout.seconds)
         if BY_PLURAL[kind] is Pool:
-            functions = server.admin.items("functions", {"namespace": key.namespace})
-            users = [f["metadata"]["name"] for f in functions if f["spec"]["pool"] == key.name]
-            wanted = [(BY_PLURAL["functions"], Key(key.namespace, user)) for user in users]
-            wait_until_ready(server.admin, wanted, wait_timeout.seconds)
+            wait_until_moved(server.admin, key, old, wait_timeout.seconds)

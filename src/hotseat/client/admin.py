@@ -112,8 +112,8 @@ class Admin:
         """As it last was. With a `deletion_timestamp` it is still there, held by a finalizer."""
         return from_plain(self.json("DELETE", _path(kind, key)), kind)
 
-    def restart(self, kind: type[Resource], key: Key) -> None:
-        self.json("POST", f"{_path(kind, key)}/restart")
+    def restart(self, kind: type[Resource], key: Key) -> Resource:
+        return from_plain(self.json("POST", f"{_path(kind, key)}/restart"), kind)
 
     def delete_seat(self, seat: SeatKey, timeout: float = _TIMEOUT_SECONDS) -> None:
         self.json("DELETE", "seats", seat_query(*seat), timeout=timeout)

@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, BinaryIO, NamedTuple, Protocol, cast
@@ -14,20 +13,12 @@ from typing import IO, BinaryIO, NamedTuple, Protocol, cast
 from msgspec.structs import replace
 
 from hotseat.client import unsaved
-from hotseat.client.admin import Admin
-from hotseat.model.errors import HotseatError, InvalidInput, NotFound
+from hotseat.model.errors import InvalidInput
 from hotseat.model.functions import Code, Function
-from hotseat.model.groups import Group, GroupPhase
-from hotseat.model.hibernations import Hibernation, HibernationPhase
-from hotseat.model.keys import Key
 from hotseat.model.manifest import MAX_MANIFEST_BYTES, Declared
 from hotseat.model.reports import Applied, StoredCode
-from hotseat.model.resources import KINDS, SOURCE_FILE, Resource, as_manifest, ready_condition
+from hotseat.model.resources import KINDS, SOURCE_FILE, Resource, as_manifest
 from hotseat.snapshots.code_pack import Entry, entries, pack
-
-_WAIT_POLL_SECONDS = 0.05
-_PASSING_REASONS = ("Starting", "Updating")
-_LASTING_REASONS = ("Conflict", "Invalid", "FunctionNotFound")
 
 log = logging.getLogger(__name__)
 
@@ -146,47 +137,3 @@ def _batches(resources: Iterable[Resource]) -> Iterator[bytes]:
         size += len(text) + 1
     if batch:
         yield b"[%b]" % b",".join(batch)
-
-
-def wait_until_ready(
-    admin: Admin, wanted: Iterable[tuple[type[Resource], Key]], seconds: float
-) -> None:
-    """Raises HotseatError once one is stuck, or the time is up."""
-    deadline = time.monotonic() + seconds
-    for kind, key in wanted:
-        while True:
-            resource = admin.get(kind, key)
-            ready = ready_condition(resource)
-            if ready and ready.status == "True":
-                break
-            why = f"{ready.reason}: {ready.message}".removesuffix(": ") if ready else "not seen yet"
-            if ready and _is_stuck(resource, ready.reason):
-                raise HotseatError(f"{resource.title} is not ready: {why}")
-            if time.monotonic() > deadline:
-                raise HotseatError(f"{resource.title} is not ready after {seconds:g} s: {why}")
-            time.sleep(_WAIT_POLL_SECONDS)
-
-
-def _is_stuck(resource: Resource, reason: str) -> bool:
-    if isinstance(resource, Hibernation):
-        return resource.status.phase == HibernationPhase.FAILED or reason in _LASTING_REASONS
-    if isinstance(resource, Group):
-        return resource.status.phase in (GroupPhase.FAILED, GroupPhase.RUNNING)
-    return reason not in _PASSING_REASONS
-
-
-def wait_until_gone(admin: Admin, deleted: Resource, seconds: float) -> None:
-    """For what `Admin.delete` answered. Raises HotseatError once the time is up."""
-    deadline, left = time.monotonic() + seconds, deleted
-    while left.metadata.deletion_timestamp and left.metadata.uid == deleted.metadata.uid:
-        if time.monotonic() > deadline:
-            finalizers = ", ".join(left.metadata.finalizers)
-            raise HotseatError(
-                f"{left.title} is still being deleted after {seconds:g} s; it waits for "
-                f'{finalizers}, and "hotseat describe" says why'
-            )
-        time.sleep(_WAIT_POLL_SECONDS)
-        try:
-            left = admin.get(type(deleted), deleted.key)
-        except NotFound:
-            return

@@ -6,8 +6,8 @@ import time
 from typing import cast
 
 from hotseat.client.admin import Refused
-from hotseat.client.applying import wait_until_gone, wait_until_ready
 from hotseat.client.seats import Seat
+from hotseat.client.waiting import POLL_SECONDS, wait_until_gone, wait_until_ready, written
 from hotseat.model.declared import Metadata
 from hotseat.model.errors import HotseatError, InvalidInput, NotFound
 from hotseat.model.functions import Function
@@ -18,13 +18,12 @@ from hotseat.model.hibernations import (
     HibernationSpec,
     SeatName,
 )
-from hotseat.model.keys import Key, SeatKey
+from hotseat.model.keys import SeatKey
 from hotseat.model.resources import as_manifest
 from hotseat.model.values import Duration
 
-# For every controller to see what one of them has just written.
-_SPREAD_SECONDS = 3
-_POLL_SECONDS = 0.05
+# For the seat's owner to see that the hold has gone.
+_LIFT_SECONDS = 3
 
 
 def hold_of(seat: SeatKey) -> Hibernation:
@@ -42,21 +41,17 @@ def hold(seat: Seat) -> Hibernation:
     ruling = next(iter(seat.hibernations()), None)
     if ruling is None or ruling.metadata.deletion_timestamp:
         ruling = hold_of(seat.key)
-        admin.apply(json.dumps(as_manifest(ruling), ensure_ascii=False).encode())
+        [applied] = admin.apply(json.dumps(as_manifest(ruling), ensure_ascii=False).encode())
+        wanted = written(applied)
     elif ruling.spec.desire is not Desire.HIBERNATE:
         raise Refused(f'{ruling.title} rules {seat}; set its desire to "Hibernate", or delete it')
+    else:
+        wanted = written(ruling)
     try:
-        _wait_until_seen(seat, ruling.key)
-        wait_until_ready(admin, [(Hibernation, ruling.key)], seat.seconds)
+        [held] = wait_until_ready(admin, [wanted], seat.seconds)
     except HotseatError as error:
         raise HotseatError(f"{error}\nthe hold stands, and Hotseat goes on trying") from None
-    return cast(Hibernation, admin.get(Hibernation, ruling.key))
-
-
-def _wait_until_seen(seat: Seat, key: Key) -> None:
-    deadline = time.monotonic() + _SPREAD_SECONDS
-    while time.monotonic() < deadline and all(h.key != key for h in seat.hibernations()):
-        time.sleep(_POLL_SECONDS)
+    return cast(Hibernation, held)
 
 
 def lift(seat: Seat) -> Hibernation | None:
@@ -80,9 +75,9 @@ def lift(seat: Seat) -> Hibernation | None:
 
 
 def wake_after_lifting(seat: Seat, keep_for: Duration) -> None:
-    deadline = time.monotonic() + _SPREAD_SECONDS
+    deadline = time.monotonic() + _LIFT_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(Refused):
             return seat.wake(keep_for)
-        time.sleep(_POLL_SECONDS)
+        time.sleep(POLL_SECONDS)
     return seat.wake(keep_for)

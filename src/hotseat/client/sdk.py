@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.client import seats, sleeping
-from hotseat.client.applying import Applier, wait_until_gone, wait_until_ready, with_source
+from hotseat.client.applying import Applier, with_source
 from hotseat.client.calling import call_of
 from hotseat.client.errors import BadTenant, refusal
 from hotseat.client.finding import given_token
@@ -18,6 +18,7 @@ from hotseat.client.results import Response
 from hotseat.client.sandbox import Sandbox
 from hotseat.client.site import Site
 from hotseat.client.trust import Trust
+from hotseat.client.waiting import wait_until_gone, wait_until_ready, written
 from hotseat.model import manifest
 from hotseat.model.errors import InvalidInput
 from hotseat.model.functions import Function
@@ -92,7 +93,7 @@ class Client:
         admin = self._site.admin
         applied = Applier([self._site.folder.root]).apply(admin, declared)
         if wait:
-            wait_until_ready(admin, [(type(d.resource), d.resource.key) for d in declared], timeout)
+            wait_until_ready(admin, map(written, applied), timeout)
         self._functions.clear()
         return applied
 

@@ -73,12 +73,14 @@ class Outcome(enum.StrEnum):
 
 
 class Applied(Value, frozen=True, kw_only=True):
-    """What applying one resource did."""
+    """What applying one resource did. `uid` and `generation` are those that it then had."""
 
     kind: str
     namespace: str
     name: str
     outcome: Outcome
+    uid: str = ""
+    generation: int = 0
 
     def __str__(self) -> str:
         return f"{self.kind.lower()}/{Key(self.namespace, self.name)} {self.outcome}"
