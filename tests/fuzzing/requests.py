@@ -3,6 +3,7 @@ take the place of the rest, however they are cut."""
 
 import re
 from typing import NamedTuple
+from unittest import mock
 
 import h11
 
@@ -13,6 +14,7 @@ WORDS = [*wiring.WORDS, b"GET ", b"HEAD ", b"CONNECT ", b"OPTIONS * ", b"PRI * "
 
 # RFC 9112 allows any number of zeros first, and blanks before an extension. h11 does not.
 _ALLOWED_SIZE = re.compile(r"illegal chunk header: bytearray\(b.(0{6}|[0-9A-Fa-f]+( |\\t)+;)")
+_FRAMING = (b"content-length", b"transfer-encoding")
 _OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 _SWITCH = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
@@ -35,6 +37,7 @@ def seeds():
         get,
         sized + b"\r\n" + get,
         chunked + sized,
+        chunked.replace(b"T: 1", b"Transfer-Encoding: a\r\nContent-Length: b") + sized,
         b"GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n" + get,
         b"HEAD http://h/a HTTP/1.1\r\nHost: x\r\nConnection: close, a\r\nA: 1\r\n\r\n" + get,
         b"OPTIONS * HTTP/1.1\r\nHost: [::1]\r\nX-Own-A: 1\r\nTE: trailers\r\n\r\n",
@@ -58,7 +61,7 @@ def compare(data, choice):
         assert not ours.rest
         wiring.assert_nothing_withheld([*ours.head.headers, *ours.trailers])
         try:
-            theirs = _read(data.lstrip(b"\r\n"))
+            theirs = _read_sent(data)
         except h11.RemoteProtocolError as error:
             if not _ALLOWED_SIZE.match(str(error)):
                 raise
@@ -69,7 +72,7 @@ def compare(data, choice):
     if tunnelled is not None:
         assert tunnelled == data
     elif not is_over:
-        assert not _is_whole(data.lstrip(b"\r\n")), "neither passed on nor refused"
+        assert not _is_whole(data), "neither passed on nor refused"
     return len(passed)
 
 
@@ -107,8 +110,18 @@ def _read(data):
     return None
 
 
+def _read_sent(data):
+    """h11 judges trailers as headers. Those that name a framing mean nothing, and are dropped."""
+
+    def end(headers=()):
+        return h11.EndOfMessage(headers=[h for h in headers if h[0].lower() not in _FRAMING])
+
+    with mock.patch("h11._readers.EndOfMessage", end):
+        return _read(data.lstrip(b"\r\n"))
+
+
 def _is_whole(data):
     try:
-        return _read(data) is not None
+        return _read_sent(data) is not None
     except h11.RemoteProtocolError:
         return False
