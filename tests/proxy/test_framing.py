@@ -72,6 +72,9 @@ BAD_REQUESTS = [
     b"\x16\x03\x01\x02\x00",
     request(method=b"CONNECT", target=b"x:443"),
     request(target=b"*"),
+    request(target=b"/a\nX-Own-A:1"),
+    request(target=b"http://x/a\nX-Own-A:1"),
+    *(request(target=b"/a%cA:1" % control) for control in b"\0\t\v\f\r\x7f"),
     request(target=b"http://a@b/"),
     request(SWITCH + b"Content-Length: 1\r\n"),
 ]

@@ -27,7 +27,8 @@ _ABSOLUTE_TARGET = re.compile(rb"https?://([^/?#]+)(.*)", re.IGNORECASE)
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] [1-9]\d\d(?: %b)?\r\n" % FIELD_VALUE)
 _KEEP_ALIVE = (b"keep-alive", b"Keep-Alive")
 _USUAL_TOKENS = frozenset((b"close", b"keep-alive", b"upgrade"))
-_SLASH = ord("/")
+_SLASH, _LF = b"/\n"
+_BARE_LF = "its lines do not end with CRLF"
 _NO_CALLBACKS: Any = None
 
 # The length of a body that has no Content-Length.
@@ -42,7 +43,7 @@ class Malformed(Exception):
 def check_line_ends(partial_head: bytes) -> None:
     """A sender of a bare LF may take its head for whole, and wait for an answer."""
     if partial_head.count(b"\n") != partial_head.count(b"\r\n"):
-        raise Malformed("its lines do not end with CRLF")
+        raise Malformed(_BARE_LF)
 
 
 class Names:
@@ -144,6 +145,9 @@ class RequestParser:
         request.http10 = http10 = version != b"HTTP/1.1"
         if http10 and version != b"HTTP/1.0":
             raise Malformed("only HTTP/1.1 and HTTP/1.0 are spoken here")
+        # llhttp takes `GET /a<LF>B:c HTTP/1.1` for a line of HTTP/0.9 and a header.
+        if _LF in line:
+            raise Malformed(_BARE_LF)
 
         request.upgrade = False
         if b"connection" not in noted:
