@@ -171,6 +171,7 @@ class Clustered:
             rotation.start()
             stack.push_async_callback(rotation.close)
             gc.freeze()
+            machine.return_freed_memory()
             self._ready = True
             api = machine.url_of(self.api_listener, self.tls)
             log.info(

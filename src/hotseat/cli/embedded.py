@@ -215,6 +215,7 @@ class Embedded:
             await asyncio.wait_for(_until_pools_settle(controller.world), _WARMING_SECONDS)
         await controller.mesh.settle()
         gc.freeze()
+        machine.return_freed_memory()
         self._ready = True
         machine.notify_systemd("READY=1")
         functions = [d.resource for d in self.project.declared if isinstance(d.resource, Function)]

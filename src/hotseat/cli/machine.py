@@ -1,5 +1,6 @@
 """What a server process asks of the operating system."""
 
+import asyncio
 import contextlib
 import ctypes
 import errno
@@ -22,6 +23,7 @@ from hotseat.proxy.tls import Certificate
 _BIND_SECONDS = 0.5
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_TRIM_SECONDS = 30
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
@@ -80,6 +82,19 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 1 << 20)
         mallopt(_M_TRIM_THRESHOLD, 8 << 20)
+
+
+def return_freed_memory(every_seconds: float = _TRIM_SECONDS) -> None:
+    """Now, and again for as long as the event loop runs. A large dict whose keys come and go is
+    rebuilt elsewhere from time to time, and glibc keeps each hole that this leaves in the heap."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        loop = asyncio.get_running_loop()
+
+        def again() -> None:
+            trim(ctypes.c_size_t(0))
+            loop.call_later(every_seconds, again)
+
+        again()
 
 
 def die_with_parent() -> None:
