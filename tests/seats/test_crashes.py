@@ -24,8 +24,10 @@ def test_a_request_that_kills_its_instance_fails_alone(up):
     answer = server.call("/?print=last-words&exit=3", method="POST")
 
     assert (answer.status, answer.error) == (502, "instance-failed")
+    # Until a dying process has closed its listener, a request can still be sent into it.
+    (lost,) = until(lambda: server.messages("InstanceLost"))
     assert server.call().status == 200
-    (lost,) = (e["message"] for e in server.items("events") if e["reason"] == "InstanceLost")
+    assert server.messages("InstanceLost") == [lost]
     assert "exited with status 3" in lost
     assert "last-words" in lost
 

@@ -32,6 +32,11 @@ def serving(server, tenant):
     return {i["name"] for i in server.instances("Serving", tenant=tenant)}
 
 
+def told(traffic, metadata):
+    served = (answer for answer in traffic.answers if getattr(answer, "status", None) == 200)
+    return {a.instance for a in served if a.json["function"]["metadata"] == metadata}
+
+
 @pytest.fixture(scope="module")
 def server(module_up):
     return module_up(
@@ -67,7 +72,9 @@ def test_new_metadata_keeps_the_seat_and_replaces_its_instances_without_a_failur
         until(lambda: len(serving(server, "changing")) == 2)
         old = serving(server, "changing")
         fields["metadata"] = "two"
-        until(lambda: len(now := serving(server, "changing")) == 2 and not now & old)
+        # A request with the old metadata may arrive late, and win for a moment.
+        until(lambda: len(now := serving(server, "changing")) == 2 and now <= told(traffic, "two"))
+        assert not serving(server, "changing") & old
 
     assert traffic.failures == []
     assert call(server, **fields).json["function"]["metadata"] == "two"
