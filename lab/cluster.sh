@@ -73,9 +73,8 @@ up() {
   mkdir -p "$LOGS"
   mkdir -m 700 "$STATE"
   echo "$1" >"$STATE/mode"
-  # Of the caller's variables only those of Go's collector reach the cluster: no proxy setting does.
+  # No proxy setting or other variable of the caller's reaches the cluster.
   env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME="$STATE" \
-    GOGC="${GOGC:-}" GOMEMLIMIT="${GOMEMLIMIT:-}" \
     HOTSEAT_LAB_DIR="$LAB" HOTSEAT_LAB_CACHE="$CACHE" \
     setsid "$SELF" _isolate "$1" "$LAB" </dev/null >"$LOGS/boot.log" 2>&1 &
   pid=$!

@@ -16,10 +16,6 @@ settings.register_profile(
 )
 settings.load_profile("untimed")
 
-# Kubernetes and the registry are Go programs. They trade memory for CPU, which the tests lack.
-os.environ.setdefault("GOGC", "400")
-os.environ.setdefault("GOMEMLIMIT", "1GiB")
-
 
 def _projects(tmp_path_factory):
     made = []
