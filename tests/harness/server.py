@@ -222,6 +222,15 @@ class Up:
         assert "/src/hotseat/" not in done.stderr, done.stderr
         return done
 
+    def call_once_known(self, **address):
+        """An apply that does not wait can end before the router has heard of the function."""
+
+        def answered():
+            answer = self.call(**address)
+            return [] if answer.error == "unknown-function" else [answer]
+
+        return until(answered)[0]
+
     def apply_now(self, *resources):
         """Without the command's start-up. Only for resources that name no file."""
         answer = self.api("POST", "/api/v1/apply", json.dumps(resources))

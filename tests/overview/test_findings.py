@@ -62,9 +62,8 @@ def test_instances_that_exit_are_a_crash_loop_and_the_cause_of_broken_reuse(serv
 
 def test_code_that_does_not_load_is_named_with_its_error(server):
     server.apply_now(function("broken", code={"inline": "raise KeyError('no such thing')"}))
-    until(lambda: server.call(tenant="a", function="broken").error == "start-failed")
-    for tenant in "bc":
-        assert server.call(tenant=tenant, function="broken").error == "start-failed"
+    for tenant in "abc":
+        assert server.call_once_known(tenant=tenant, function="broken").error == "start-failed"
 
     assert "no such thing" in until(lambda: findings(server, "broken").get("CrashLoop"))["cause"]
     assert "StartFailed" in until(lambda: findings(server, "broken").get("NotReady"))["summary"]

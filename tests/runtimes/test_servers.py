@@ -90,17 +90,12 @@ def test_a_server_gets_no_request_until_its_readiness_path_answers(server, runti
         assert caller.recv(12) == b"HTTP/1.1 200"
 
 
-def _once_known(server, name):
-    """An apply that does not wait can end before the router has heard of the function."""
-    return until(lambda: (answer := server.call(function=name)).status != 404 and [answer])[0]
-
-
 def test_an_http_pool_whose_command_does_not_serve_says_why(server):
     spec = {"runtime": "http", "startTimeout": "1s", "warm": {"min": 1}}
     pools = [pool(name, command=command, **spec) for name, (command, _) in CASES.items()]
     server.apply(*pools, function("unserved", pool="missing"), wait=False)
 
-    answer = _once_known(server, "unserved")
+    answer = server.call_once_known(function="unserved")
     assert (answer.status, answer.error) == (502, "start-failed")
     for name, (_, cause) in CASES.items():
         until(lambda name=name: server.ready("pools", name)["reason"] == "StartFailed")
@@ -113,7 +108,7 @@ def test_an_exec_function_whose_command_does_not_serve_says_why(server):
     server.apply(pool("hasty", runtime="exec", startTimeout="1s"), *functions, wait=False)
 
     for name, (_, cause) in CASES.items():
-        answer = _once_known(server, name)
+        answer = server.call_once_known(function=name)
         assert (answer.status, answer.error) == (502, "start-failed")
         until(lambda name=name: server.ready("functions", name)["reason"] == "StartFailed")
         assert cause in server.ready("functions", name)["message"]
