@@ -28,7 +28,7 @@ _USER = 1000
 _OR_DO_WITHOUT = "or set the pool's isolation to none"
 _WALLS = (
     *("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts"),
-    *("--unshare-cgroup-try", "--hostname", "hotseat", "--new-session", "--die-with-parent"),
+    *("--unshare-cgroup-try", "--hostname", "hotseat", "--new-session"),
     *("--as-pid-1", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"),
 )
 _CRIU_CAPABILITIES = ("CAP_CHECKPOINT_RESTORE", "CAP_SETPCAP", "CAP_SYS_PTRACE")

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+from collections.abc import Iterator
 
 from hotseat.backends.local.jail.plan import Plan
 from hotseat.wire import jail
@@ -18,9 +19,13 @@ _JOIN_SESSION_KEYRING = 1
 
 class Cell:
     """It dies with this process. Its output comes through a pipe, since whoever holds a file can
-    also cut it, or change its mode."""
+    also cut it, or change its mode.
 
-    def __init__(self, plan: Plan, command: list[str]) -> None:
+    If bubblewrap dies just after it has forked, its child waits for good. So it stays in this
+    process's group and in `folder`, by which what an instance leaves behind is found.
+    """
+
+    def __init__(self, plan: Plan, command: list[str], folder: str) -> None:
         self.output, its_output = os.pipe()
         self._report, its_report = os.pipe()
         self._info, its_info = os.pipe()
@@ -34,18 +39,18 @@ class Cell:
         )
         _leave_keyring()
         # Not as arguments, where every user could read the pool's variables.
-        with open(os.memfd_create("options"), "w+b") as options:
-            words = [*plan["options"], "--info-fd", str(its_info)]
+        with open(os.memfd_create("options"), "w+b") as options, _deaf_to_sigterm():
+            words = [*plan["options"], "--die-with-parent", "--info-fd", str(its_info)]
             options.write(b"".join(os.fsencode(word) + b"\0" for word in words))
             options.seek(0)
             program = [*plan["program"], json.dumps(inmate)]
             self.bwrap = subprocess.Popen(
                 [plan["bwrap"], "--args", str(options.fileno()), *program],
                 env={},
+                cwd=folder,
                 stdout=its_output,
                 stderr=its_output,
                 pass_fds=[options.fileno(), its_info, its_report, its_lifeline],
-                start_new_session=True,
             )
         for descriptor in (its_output, its_report, its_info, its_lifeline):
             os.close(descriptor)
@@ -86,6 +91,16 @@ class Cell:
         with contextlib.suppress(ValueError):
             return int(os.read(self._report, 8))
         return 128 - status if status > 128 else status or 1
+
+
+@contextlib.contextmanager
+def _deaf_to_sigterm() -> Iterator[None]:
+    """A program started inside stays so, and outlasts the group's request to stop."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _leave_keyring() -> None:

@@ -34,7 +34,7 @@ def keep(plan: Plan, launch: Launch, control_socket: socket.socket) -> NoReturn:
         port = socket.socket()
         port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         port.bind((launch["host"], launch["port"]))
-        cell = Cell(plan, launch["command"])
+        cell = Cell(plan, launch["command"], launch["folder"])
         if not cell.await_walls():
             _exit_with(cell.wait())
         cgroups = Cgroups(plan["limits"], InstanceFolder(launch["folder"]))
