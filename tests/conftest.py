@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("harness")
 
 from harness import Up  # noqa: E402
+from hotseat.cli.loading import loading  # noqa: E402
 
 pytest_plugins = ["harness.lab_fixtures"]
 
@@ -15,6 +16,13 @@ settings.register_profile(
     "untimed", settings.default, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("untimed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests and what they import stay to the end: no search for garbage need visit them."""
+    with loading():
+        return (yield)
 
 
 def _projects(tmp_path_factory):

@@ -10,6 +10,7 @@ import uvloop
 
 from hotseat.cli import machine, options, skipper_options, tls_options
 from hotseat.cli.connecting import given_read_only_token, given_token
+from hotseat.cli.loading import loading
 from hotseat.cli.options import option
 from hotseat.cli.router import link_key
 from hotseat.cli.telemetry import Telemetry, telemetry_options
@@ -88,13 +89,14 @@ def controller(
     and HOTSEAT_LINK_KEY what routers and controllers share.
     """
     # Only now, or "hotseat --help" would wait for them.
-    from hotseat.backends.kubernetes.backend import KubernetesSettings
-    from hotseat.backends.kubernetes.pod_spec import PodSettings
-    from hotseat.cli.clustered import Clustered
-    from hotseat.compat.skipper.tokens import SkipperKey
-    from hotseat.snapshots.code_artifact import CodeRegistry
-    from hotseat.snapshots.vault import RegistrySite
-    from hotseat.wire.keyring import Keyring
+    with loading():
+        from hotseat.backends.kubernetes.backend import KubernetesSettings
+        from hotseat.backends.kubernetes.pod_spec import PodSettings
+        from hotseat.cli.clustered import Clustered
+        from hotseat.compat.skipper.tokens import SkipperKey
+        from hotseat.snapshots.code_artifact import CodeRegistry
+        from hotseat.snapshots.vault import RegistrySite
+        from hotseat.wire.keyring import Keyring
 
     token, key = given_token(), link_key()
     if token is None:

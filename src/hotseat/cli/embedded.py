@@ -24,6 +24,7 @@ from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine
 from hotseat.cli.direct import DirectTarget
 from hotseat.cli.greeting import greeting
+from hotseat.cli.loading import loading
 from hotseat.cli.log import print_without_waiting
 from hotseat.cli.signals import StopSignals
 from hotseat.cli.watching import Project
@@ -202,7 +203,8 @@ class Embedded:
         # Loading the admin API takes as long as warming a pool, so tenants do not wait for it.
         direct = DirectTarget(plane, asyncio.get_running_loop())
         await _abandonable(lambda: self.project.apply(direct))
-        await asyncio.to_thread(importlib.import_module, "hotseat.api.server")
+        with loading():
+            await asyncio.to_thread(importlib.import_module, "hotseat.api.server")
         from hotseat.api.server import serve_api
 
         context = self.tls.context if self.tls else None

@@ -8,6 +8,7 @@ import sys
 import click
 
 from hotseat import __version__
+from hotseat.cli.loading import loading
 from hotseat.cli.signals import exit_on_stop_signal
 from hotseat.model.errors import HotseatError, InvalidInput
 
@@ -49,7 +50,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = importlib.import_module(f"hotseat.cli.{_COMMANDS[cmd_name]}")
+        with loading():
+            module = importlib.import_module(f"hotseat.cli.{_COMMANDS[cmd_name]}")
         # Some names are Python's own.
         command: click.Command = getattr(module, cmd_name, None) or getattr(module, f"{cmd_name}_")
         return command

@@ -11,6 +11,7 @@ import uvloop
 from hotseat.backends.local.state_folder import StateFolder
 from hotseat.cli import machine, options, registry_options, skipper_options, tls_options
 from hotseat.cli.connecting import given_read_only_token, given_token
+from hotseat.cli.loading import loading
 from hotseat.cli.options import option
 from hotseat.cli.signals import StopSignals
 from hotseat.cli.telemetry import Telemetry, telemetry_options
@@ -109,9 +110,9 @@ def up(
                 "HOTSEAT_TLS_KEY": str(tls.key),
             }
         routers.start()
-        # Only now, so that the routers start while this loads.
-        from hotseat.backends.local.log_stand_in import standing_by
-        from hotseat.cli.embedded import Embedded
+        with loading():  # Only now, so that the routers start meanwhile.
+            from hotseat.backends.local.log_stand_in import standing_by
+            from hotseat.cli.embedded import Embedded
 
         stack.enter_context(telemetry.running("controller"))
         stack.enter_context(standing_by(folder))
