@@ -47,8 +47,8 @@ _DECISIVE_FIELDS = frozenset(("runtime", "routes", "maxInstances"))
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Nodes form no cycles, and scanning them for some takes a quarter of a large read."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # Else another thread has paused it, and may resume it.
+        gc.disable()
     try:
         yield
     finally:
