@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import os
 
@@ -11,11 +12,22 @@ from hotseat.cli.loading import loading  # noqa: E402
 
 pytest_plugins = ["harness.lab_fixtures"]
 
+_MEMORY = "/dev/shm"
+_ROOM_BYTES = 10 * 1024**3
+
 # A busy machine must fail no test.
 settings.register_profile(
     "untimed", settings.default, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("untimed")
+
+
+def pytest_configure():
+    """Where there is room, the tests' folders are in memory. `--basetemp` puts them elsewhere."""
+    with contextlib.suppress(OSError):
+        memory = os.statvfs(_MEMORY)
+        if memory.f_bavail * memory.f_frsize > _ROOM_BYTES and not memory.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY)
 
 
 @pytest.hookimpl(wrapper=True)

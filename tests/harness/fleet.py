@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from harness.api_relay import Relay
 from harness.kubelet import Kubelet
 from harness.manifests import function, pool
-from harness.server import HOTSEAT, send
+from harness.server import HOTSEAT, NO_AUTHORITIES, send
 from harness.stand_in_pods import StandInPods
 from harness.waiting import until
 from hotseat.controller.shares import Shares
@@ -58,6 +58,7 @@ class Fleet:
         self.namespace = lab.create_namespace(f"fleet-{secrets.token_hex(4)}")
         self.controllers, self.routers = {}, []
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("HOTSEAT_")}
+        self.env |= NO_AUTHORITIES
         self.env |= {"HOTSEAT_TOKEN": "admin", "HOTSEAT_LINK_KEY": secrets.token_hex(8)}
         self._stack = contextlib.ExitStack()
         self.pods = self._stack.enter_context(StandInPods())

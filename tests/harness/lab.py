@@ -4,10 +4,12 @@ import contextlib
 import http.client
 import json
 import os
+import select
 import shutil
 import ssl
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,6 +23,7 @@ PROJECT = Path(__file__).parents[2]
 SCRIPT = PROJECT / "lab" / "cluster.sh"
 CHART = PROJECT / "deploy" / "chart"
 REGISTRY = "http://10.88.0.1:5000"  # in a node lab, for pods and for `Lab.http`
+_KEEP_ALIVE_SECONDS = 30  # The API server allows 90.
 
 
 class LabUnavailable(Exception):
@@ -78,6 +81,7 @@ class Lab:
         self.mode, self.token = self._read("mode"), self._read("admin.token")
         self.ca = self.state / "ca.crt"
         self._tls = ssl.create_default_context(cafile=self.ca)
+        self._idle = []  # connections to the API server
         self._files = tempfile.TemporaryDirectory(dir=self.state)
         self.network = Network(int(self._read("init")))
         self.port = urlsplit(self._read("server")).port
@@ -90,6 +94,7 @@ class Lab:
         return (self.state / name).read_text().strip()
 
     def close(self):
+        self._hang_up()
         self.network.close()
         self._files.cleanup()
 
@@ -162,6 +167,7 @@ class Lab:
     def api_server_down(self):
         """Kills the API server, and starts it again at the same address after the block."""
         self.script("stop-api")
+        self._hang_up()
         try:
             yield
         finally:
@@ -171,9 +177,26 @@ class Lab:
 
     def api(self, method, path, body=None, content_type="application/json"):
         """One call to the API server, far quicker than kubectl. `body` is sent as JSON."""
-        client = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self._tls)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
-        return _exchange(client, method, path, headers, None if body is None else json.dumps(body))
+        client, text = self._connection(), None if body is None else json.dumps(body)
+        answer = _exchange(client, method, path, headers, text)
+        self._idle.append((client, time.monotonic() + _KEEP_ALIVE_SECONDS))
+        return answer
+
+    def _connection(self):
+        """A handshake costs several times as much as a call."""
+        with contextlib.suppress(IndexError):
+            while True:
+                client, good_until = self._idle.pop()
+                if time.monotonic() < good_until and _is_open(client):
+                    return client
+                client.close()
+        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=self._tls)
+
+    def _hang_up(self):
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop()[0].close()
 
     def items(self, path):
         answer = self.api("GET", path)
@@ -193,7 +216,8 @@ class Lab:
         """One request to a pod's or a Service's address."""
         client = http.client.HTTPConnection(host, port)
         client.sock = self.network.connect(host, port)
-        return _exchange(client, method, target, headers or {}, body)
+        with contextlib.closing(client):
+            return _exchange(client, method, target, headers or {}, body)
 
 
 def _established(definition):
@@ -202,7 +226,14 @@ def _established(definition):
 
 
 def _exchange(client, method, target, headers, body):
-    with contextlib.closing(client):
-        client.request(method, target, body, {k: v.encode() for k, v in headers.items()})
-        response = client.getresponse()
-        return Answer(response.status, response.headers, response.read())
+    client.request(method, target, body, {k: v.encode() for k, v in headers.items()})
+    response = client.getresponse()
+    return Answer(response.status, response.headers, response.read())
+
+
+def _is_open(client):
+    if client.sock is None:
+        return False
+    poll = select.poll()
+    poll.register(client.sock, select.POLLIN)
+    return not poll.poll(0)

@@ -32,7 +32,11 @@ def node_lab():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under `--dist loadgroup`, a file stays on one worker, and so do all users of a lab."""
+    """Under `--dist loadgroup`, a file stays on one worker, and so do all users of a lab.
+
+    Those take the longest, and so go first.
+    """
+    items.sort(key=lambda item: _lab_of(item) is None)
     for item in items:
         lab = _lab_of(item)
         item.add_marker(pytest.mark.xdist_group(lab or f"{item.path.parent.name}.{item.path.stem}"))

@@ -17,6 +17,8 @@ import yaml
 from harness.waiting import alive, until
 
 HOTSEAT = [sys.executable, "-m", "hotseat"]
+# A test names what it trusts. Reading the machine's authorities takes a tenth of a start.
+NO_AUTHORITIES = {"SSL_CERT_FILE": os.devnull}
 
 
 @dataclass(repr=False)
@@ -66,7 +68,7 @@ class Up:
         self.env = {
             k: v for k, v in os.environ.items() if not k.startswith(("HOTSEAT_", "NOTIFY_"))
         }
-        self.env |= env or {}
+        self.env |= NO_AUTHORITIES | (env or {})
 
     # Its files.
 
