@@ -137,7 +137,7 @@ def test_an_ordinary_user_serves_two_tenants_from_a_fresh_install(
 
 
 def python_without(folder, *modules):
-    """An environment whose `python3.11` lacks these modules, as Debian's may."""
+    """An environment whose Python lacks these modules, as Debian's may."""
     lacking = folder / "lacking"
     lacking.mkdir()
     for module in modules:
@@ -145,7 +145,7 @@ def python_without(folder, *modules):
     script = lacking / "python3.11"
     script.write_text(f'#!/bin/sh\nPYTHONPATH="{lacking}" exec "{sys.executable}" "$@"\n')
     script.chmod(0o755)
-    return {"PATH": f"{lacking}:{os.environ['PATH']}"}
+    return {"PYTHON": str(script)}
 
 
 def test_run_example_sets_everything_up_even_without_ensurepip(folder, checkout, offline):
