@@ -118,12 +118,13 @@ def test_scaling_down_takes_the_idle_instances_and_leaves_the_busy_one(app, tmp_
 
 
 def test_a_load_that_comes_and_goes_fails_no_request_however_long_each_runs(app, tmp_path):
-    app.apply(scale={"targetInFlight": 1, "max": 4, "downAfter": 0})
+    # Instances that drain count against `max`, and a request that is held keeps one draining.
+    app.apply(scale={"targetInFlight": 1, "max": 12, "downAfter": 0})
     long_ones = []
     with Traffic(lambda _: app.call(method="POST", body=b"x"), 1) as traffic:
         for wave in range(3):
-            burst = app.hold(3, tmp_path / f"wave-{wave}")
-            until(lambda: len(app.instances()) == 4)
+            burst = app.hold(4, tmp_path / f"wave-{wave}")
+            until(lambda: len(app.instances()) >= 4)
             long_ones += app.hold(wave < 2, tmp_path / "end")
             (tmp_path / f"wave-{wave}").touch()
             assert {connection.recv(12) for connection in burst} == {b"HTTP/1.1 200"}
