@@ -14,7 +14,8 @@ pytestmark = pytest.mark.parametrize("release", sorted(STORED.iterdir()), ids=la
 
 def unpack(archive, folder):
     with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="tar")
+        tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # From Python 3.11.4.
+        tar.extractall(folder)
 
 
 def expected_of(release):
