@@ -73,8 +73,10 @@ up() {
   mkdir -p "$LOGS"
   mkdir -m 700 "$STATE"
   echo "$1" >"$STATE/mode"
-  # No proxy setting or other variable of the caller's reaches the cluster.
+  # Of the caller's variables, such as proxy settings, only these three reach the cluster.
   env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME="$STATE" \
+    GOMAXPROCS="${GOMAXPROCS:-}" GOGC="${GOGC:-}" \
+    ETCD_UNSAFE_NO_FSYNC="${ETCD_UNSAFE_NO_FSYNC:-false}" \
     HOTSEAT_LAB_DIR="$LAB" HOTSEAT_LAB_CACHE="$CACHE" \
     setsid "$SELF" _isolate "$1" "$LAB" </dev/null >"$LOGS/boot.log" 2>&1 &
   pid=$!

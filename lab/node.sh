@@ -37,6 +37,7 @@ evictionHard: {memory.available: 100Mi}
 END
   cat >"$STATE/registry.yaml" <<END
 version: 0.1
+log: {level: error}
 storage: {filesystem: {rootdirectory: "$STATE/registry"}, delete: {enabled: true}}
 http: {addr: "$REGISTRY"}
 END

@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,7 +24,23 @@ settings.load_profile("untimed")
 
 
 def pytest_configure():
-    """Where there is room, the tests' folders are in memory. `--basetemp` puts them elsewhere."""
+    _keep_folders_in_memory()
+    _spare_the_cores()
+
+
+def _spare_the_cores():
+    """With every core taken, Go's spinning threads and short sleeps only slow the others.
+
+    Every process that a test starts inherits these settings. No lab outlives a loss of power.
+    """
+    for name, value in {"GOMAXPROCS": "1", "GOGC": "400", "ETCD_UNSAFE_NO_FSYNC": "true"}.items():
+        os.environ.setdefault(name, value)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/timerslack_ns").write_text("1000000")
+
+
+def _keep_folders_in_memory():
+    """Where there is room. `--basetemp` puts them elsewhere."""
     with contextlib.suppress(OSError):
         memory = os.statvfs(_MEMORY)
         if memory.f_bavail * memory.f_frsize > _ROOM_BYTES and not memory.f_flag & os.ST_NOEXEC:

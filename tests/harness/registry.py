@@ -8,6 +8,7 @@ import base64
 import datetime
 import ipaddress
 import json
+import os
 import ssl
 import subprocess
 import tempfile
@@ -95,8 +96,9 @@ class Registry:
     def start(self):
         """Also after `close`, with the same data."""
         command = [registry_binary(), "serve", self.folder / "config.json"]
+        env = {name: os.environ.get(name, "") for name in ("GOMAXPROCS", "GOGC")}
         with open(self.folder / "log", "ab") as log:
-            self.process = subprocess.Popen(command, env={}, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, env=env, stdout=log, stderr=log)
         try:
             self.port = until(self._port)
         except BaseException:
